@@ -1,0 +1,126 @@
+"""The shape of the two DAGs. Their tasks pass only identifiers, and `tasks` does the work."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from airflow.sdk import DAG, Asset, Metadata, Param, TriggerRule, task
+
+from autopilot.airflow.approval import PlanApproval
+
+#: Updated whenever a plan holds changes. The event's `extra` names the plan.
+PLAN_ASSET = Asset(name="autopilot_plan", uri="x-autopilot://plan")
+
+_COMMON: dict[str, Any] = {
+    "start_date": datetime(2026, 1, 1, tzinfo=UTC),
+    "catchup": False,
+    "tags": ["autopilot"],
+}
+# Every stage is safe to repeat. The clients have already retried what passes in seconds.
+_RETRY = {"retries": 1, "retry_delay": timedelta(minutes=1)}
+
+
+def _names(title: str) -> Param:
+    description = "One to a line. Leave it empty for all that the config covers."
+    return Param(None, type=["null", "array"], items={"type": "string"}, title=title, description=description)
+
+
+def recommend_dag(config: str | None = None, **dag_options: Any) -> DAG:
+    """`config` is the config file's path, by default $AUTOPILOT_CONFIG. The rest goes to Airflow's DAG."""
+    options: dict[str, Any] = _COMMON | {
+        "dag_id": "autopilot_recommend",
+        "description": "Sizes every container, checks the sizes and publishes a plan. It changes nothing.",
+        "schedule": "@hourly",
+        "max_active_runs": 1,
+        "default_args": _RETRY,
+        "params": {"clusters": _names("Clusters"), "namespaces": _names("Namespaces")},
+    }
+
+    @task
+    def list_clusters() -> list[str]:
+        return _tasks(config).list_clusters()
+
+    @task(map_index_template="{{ task.op_kwargs['cluster'] }}")
+    def extract(cluster: str) -> None:
+        _tasks(config).extract(cluster)
+
+    # From here on, one failed cluster or shard does not hold up the others.
+    @task(trigger_rule=TriggerRule.ALL_DONE)
+    def list_shards() -> list[list[Any]]:
+        return _tasks(config).list_shards()
+
+    @task
+    def recommend(shard: list[Any]) -> None:
+        _tasks(config).recommend(shard)
+
+    @task(trigger_rule=TriggerRule.ALL_DONE)
+    def workload_guardrails(shard: list[Any]) -> None:
+        _tasks(config).check_workloads(shard)
+
+    @task(trigger_rule=TriggerRule.ALL_DONE)
+    def fleet_guardrails() -> str:
+        return _tasks(config).check_fleet()
+
+    @task(outlets=[PLAN_ASSET])
+    def publish_plan(plan_id: str) -> Any:
+        _tasks(config).skip_unless_changes(plan_id)
+        yield Metadata(PLAN_ASSET, {"plan": plan_id})
+
+    @task(retries=0)
+    def report_failures(plan_id: str) -> None:
+        _tasks(config).fail_if_incomplete(plan_id)
+
+    with DAG(**options | dag_options) as dag:
+        shards, plan_id = list_shards(), fleet_guardrails()
+        extract.expand(cluster=list_clusters()) >> shards
+        recommend.expand(shard=shards) >> workload_guardrails.expand(shard=shards) >> plan_id
+        publish_plan(plan_id)  # type: ignore[arg-type]
+        report_failures(plan_id)  # type: ignore[arg-type]
+    return dag
+
+
+def apply_dag(config: str | None = None, approvers: list[Any] | None = None, **dag_options: Any) -> DAG:
+    """`approvers` is ApprovalOperator's `assigned_users`. By default, whoever Airflow lets answer may."""
+    plan_param = Param(
+        None, type=["null", "string"], title="Plan", description="Leave it empty for the latest."
+    )
+    options: dict[str, Any] = _COMMON | {
+        "dag_id": "autopilot_apply",
+        "description": "Asks for approval of a plan, then patches the workloads.",
+        "schedule": [PLAN_ASSET],
+        # Room for a request every hour to wait out its time-out without holding up the next.
+        "max_active_runs": 64,
+        "default_args": _RETRY,
+        "params": {"plan": plan_param},
+    }
+
+    @task(multiple_outputs=True)
+    def choose_plan() -> dict[str, str]:
+        return _tasks(config).choose_plan()
+
+    @task
+    def apply_approved(plan_id: str) -> None:
+        _tasks(config).apply_approved(plan_id)
+
+    @task
+    def apply_automatic(plan_id: str) -> None:
+        _tasks(config).apply_automatic(plan_id)
+
+    with DAG(**options | dag_options) as dag:
+        chosen: Any = choose_plan()
+        approval = PlanApproval(
+            task_id="approval",
+            config=config,
+            plan_id=chosen["plan"],
+            changes_digest=chosen["digest"],
+            assigned_users=approvers,
+            retries=0,
+        )
+        approval >> apply_approved(chosen["plan"])
+        apply_automatic(chosen["plan"])
+    return dag
+
+
+def _tasks(config: str | None) -> Any:
+    from autopilot.airflow.tasks import Tasks
+
+    return Tasks(config)

@@ -1,0 +1,1 @@
+"""Connections that the I/O layers share."""

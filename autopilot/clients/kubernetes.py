@@ -1,0 +1,136 @@
+"""The Kubernetes API as plain JSON. The official client signs in; its models are too slow for a fleet."""
+
+import getpass
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import orjson
+import urllib3
+import yaml
+from kubernetes import client, config
+
+from autopilot.model.config import ClusterSettings
+from autopilot.model.errors import InputError, ServerError
+
+PAGE_SIZE = 1000
+CONCURRENCY = 6
+FIELD_MANAGER = "autopilot"
+
+_TIMEOUT = urllib3.Timeout(connect=10, read=60)
+# Only reads are repeated once they have been sent: a write may have landed.
+_RETRIES = urllib3.Retry(
+    total=3,
+    backoff_factor=0.5,
+    allowed_methods=["GET"],
+    status_forcelist=[429, 500, 502, 503, 504],
+    raise_on_status=False,
+)
+_FIXES = {
+    401: "Sign in again, or renew the kubeconfig's token.",
+    403: "Grant it the role in deploy/read-role.yaml to plan, or deploy/apply-role.yaml to apply.",
+}
+
+Object = dict[str, Any]
+
+
+class Kubernetes:
+    def __init__(self, settings: ClusterSettings) -> None:
+        self.name = settings.name
+        self._configuration = _sign_in(settings)
+        self._configuration.connection_pool_maxsize = CONCURRENCY
+        self._pool = client.ApiClient(self._configuration).rest_client.pool_manager
+
+    def get(self, path: str, **query: Any) -> Object:
+        return self.send("GET", path, query=query)
+
+    def list_all(self, path: str) -> list[Object]:
+        page = self.get(path, limit=PAGE_SIZE)
+        items = page["items"]
+        while token := page["metadata"].get("continue"):
+            page = self.get(path, limit=PAGE_SIZE, **{"continue": token})
+            items += page["items"]
+        return items
+
+    def patch(self, path: str, operations: list[Object]) -> Object:
+        """JSON patch is the one kind that custom resources take and that can carry a precondition."""
+        query = {"fieldManager": FIELD_MANAGER}
+        return self.send("PATCH", path, operations, query, content_type="application/json-patch+json")
+
+    def identity(self) -> str:
+        review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+        try:
+            reply = self.send("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", review)
+        except ServerError as error:
+            if error.status != 404:
+                raise
+            return f"local user {getpass.getuser()}"  # before Kubernetes 1.28 the cluster cannot say
+        return reply["status"]["userInfo"]["username"]
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        query: Mapping[str, Any] | None = None,
+        content_type: str = "application/json",
+    ) -> Object:
+        host = self._configuration.host
+        headers = {"Accept": "application/json", "Accept-Encoding": "gzip", "Content-Type": content_type}
+        # Asking each time lets the client renew a token that has expired.
+        headers |= {auth["key"]: auth["value"] for auth in self._configuration.auth_settings().values()}
+        try:
+            response = self._pool.request(
+                method,
+                f"{host}{path}?{urlencode(query or {})}",
+                body=None if body is None else orjson.dumps(body),
+                headers=headers,
+                timeout=_TIMEOUT,
+                retries=_RETRIES,
+            )
+            reply = orjson.loads(response.data) if response.status < 300 else None
+        except (urllib3.exceptions.HTTPError, orjson.JSONDecodeError) as error:
+            reason = getattr(error, "reason", None) or error
+            raise ServerError(
+                f"No complete answer from cluster {self.name} at {host}: {reason.__cause__ or reason}. "
+                "Check the kubeconfig, and that the API server is up."
+            ) from error
+        if reply is None:
+            raise ServerError(
+                f"Cluster {self.name} answered {response.status} to {method} {path}: "
+                f"{_message(response.data)}. {_FIXES.get(response.status, '')}".strip(),
+                status=response.status,
+            )
+        return reply
+
+
+def _message(body: bytes) -> str:
+    try:
+        return str(orjson.loads(body)["message"])[:500]
+    except (orjson.JSONDecodeError, KeyError, TypeError):
+        return body[:200].decode(errors="replace").strip()
+
+
+def _sign_in(settings: ClusterSettings) -> Any:
+    configuration = client.Configuration()
+    path = str(settings.kubeconfig or os.environ.get("KUBECONFIG") or Path("~/.kube/config").expanduser())
+    has_kubeconfig = settings.kubeconfig or any(Path(part).exists() for part in path.split(os.pathsep))
+    try:
+        if settings.kubeconfig_text:
+            values = yaml.safe_load(settings.kubeconfig_text.get_secret_value())
+            config.load_kube_config_from_dict(values, settings.context, configuration)
+        elif not has_kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ:
+            config.load_incluster_config(configuration)
+        else:
+            config.load_kube_config(path, settings.context, configuration, persist_config=False)
+    except (config.ConfigException, OSError, yaml.YAMLError, TypeError, AttributeError) as error:
+        # A YAML error quotes the file, and the file holds secrets.
+        cause = error if isinstance(error, config.ConfigException | OSError) else "it is not a kubeconfig"
+        origin = f"the connection {settings.connection}" if settings.kubeconfig_text else path
+        raise InputError(
+            f"Cannot sign in to cluster {settings.name} with {origin}: {str(cause).rstrip('.')}. "
+            "Give --kubeconfig FILE, or set kubeconfig and context in the config."
+        ) from None
+    return configuration

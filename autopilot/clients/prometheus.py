@@ -1,0 +1,201 @@
+"""Prometheus's HTTP API. A reply is either whole, or an error: partial data never passes for usage."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import unquote
+
+import duckdb
+import orjson
+import pyarrow as pa
+import tenacity
+import urllib3
+
+from autopilot.clients import duck
+from autopilot.model.config import PrometheusSettings
+from autopilot.model.errors import InputError, ServerError
+from autopilot.model.units import MIB, WINDOW_SECONDS
+
+MAX_REPLY_BYTES = 256 * MIB
+ATTEMPTS = 4
+
+# Without these, Thanos answers from whichever stores are up, and may use downsampled data.
+_THANOS_FIELDS = [("partial_response", "false"), ("dedup", "true"), ("max_source_resolution", "0")]
+_SAYS_TOO_LARGE = re.compile(r"exceed|too (many|large|long)|timed? ?out", re.IGNORECASE)
+
+_MATRIX_SHAPE = """{
+    "status": "VARCHAR", "warnings": ["VARCHAR"], "isPartial": "BOOLEAN",
+    "data": {"result": [{
+        "metric": {"namespace": "VARCHAR", "pod": "VARCHAR", "container": "VARCHAR"},
+        "values": [["DOUBLE"]]
+    }]}
+}"""
+
+Fields = list[tuple[str, str]]
+
+
+class TooLargeError(ServerError):
+    """The server might answer a smaller question."""
+
+
+class _PassingError(ServerError):
+    """The server might answer the same question in a moment."""
+
+
+class Prometheus:
+    """Safe to share between threads. Times are ranges of windows."""
+
+    def __init__(self, settings: PrometheusSettings) -> None:
+        if settings.url is None:
+            raise InputError(
+                "There is no source of usage. Give --prometheus URL or --usage FILE, set prometheus.url "
+                f"in the config, or add the Airflow connection {settings.connection}."
+            )
+        url = _parse_url(settings.url.get_secret_value())
+        #: The address without its credentials, which makes it safe to show.
+        self.address = url._replace(auth=None, query=None, fragment=None).url.rstrip("/")
+        self._pool = urllib3.PoolManager(
+            maxsize=settings.concurrency,
+            headers=_headers(settings, url.auth),
+            ca_certs=settings.ca_file and str(settings.ca_file),
+            timeout=urllib3.Timeout(connect=10, read=settings.timeout_seconds),
+            retries=False,
+        )
+        self._duck = duck.connect()
+
+    def samples(self, query: str, windows: range) -> pa.Table:
+        """Evaluates the query at the end of each window: namespace, pod, container, window, value."""
+        fields = [
+            ("query", query),
+            ("start", str((windows.start + 1) * WINDOW_SECONDS)),
+            ("end", str(windows.stop * WINDOW_SECONDS)),
+            ("step", str(WINDOW_SECONDS)),
+        ]
+        body = self._request("POST", "query_range", fields)
+        # DuckDB turns the text into columns without making a Python object of each sample.
+        with self._duck.cursor() as cursor:
+            try:
+                parse = "SELECT unnest(from_json(decode(?), ?))"
+                reply = cursor.sql(parse, params=[body, _MATRIX_SHAPE]).to_arrow_table()
+            except duckdb.Error:
+                raise self._not_the_api() from None
+            self._check_whole(reply.drop_columns("data").to_pylist()[0])
+            cursor.register("reply", reply)
+            return cursor.sql(
+                f"""
+                WITH series AS (SELECT unnest(data.result) AS one FROM reply),
+                points AS (SELECT one.metric AS labels, unnest(one.values) AS point FROM series)
+                SELECT labels.*, round(point[1] / {WINDOW_SECONDS})::INTEGER - 1 AS "window",
+                       point[2] AS value
+                FROM points WHERE isfinite(point[2]) AND point[2] >= 0
+                """
+            ).to_arrow_table()
+
+    def series(self, selectors: Sequence[str], windows: range) -> list[dict[str, str]]:
+        """The label sets that match. This reads the index alone, so it costs far less than a query."""
+        return self._metadata("POST", "series", selectors, windows)
+
+    def label_values(self, label: str, selectors: Sequence[str], windows: range) -> list[str]:
+        return self._metadata("GET", f"label/{label}/values", selectors, windows)
+
+    def _metadata(self, method: str, path: str, selectors: Sequence[str], windows: range) -> list[Any]:
+        fields = [("match[]", selector) for selector in selectors]
+        fields += [
+            ("start", str(windows.start * WINDOW_SECONDS)),
+            ("end", str(windows.stop * WINDOW_SECONDS)),
+        ]
+        reply = _as_object(self._request(method, path, fields))
+        self._check_whole(reply)
+        return reply.get("data") or []
+
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception_type(_PassingError),
+        stop=tenacity.stop_after_attempt(ATTEMPTS),
+        wait=tenacity.wait_exponential(multiplier=0.5),
+        reraise=True,
+    )
+    def _request(self, method: str, path: str, fields: Fields) -> bytes:
+        options: dict[str, Any] = {"encode_multipart": False} if method == "POST" else {}
+        url = f"{self.address}/api/v1/{path}"
+        try:
+            response = self._pool.request(
+                method, url, fields=fields + _THANOS_FIELDS, preload_content=False, **options
+            )
+            body = response.read(MAX_REPLY_BYTES + 1)
+            if len(body) > MAX_REPLY_BYTES:
+                response.close()
+                raise TooLargeError(f"Prometheus at {self.address} sent over {MAX_REPLY_BYTES // MIB} MiB.")
+            response.read()  # raises if the reply was cut short
+        except urllib3.exceptions.HTTPError as error:
+            raise _PassingError(
+                f"No complete answer from Prometheus at {self.address}: {error.__cause__ or error}. "
+                "Check the URL, that the server is up, and prometheus.ca_file if it has a private CA."
+            ) from error
+        if response.status != 200:
+            raise self._failure(response.status, body)
+        return body
+
+    def _failure(self, status: int, body: bytes) -> ServerError:
+        said = f"Prometheus at {self.address} answered {status}"
+        if status in (401, 403):
+            return ServerError(
+                f"{said}. Give it credentials that may query every namespace: prometheus.bearer_token_file, "
+                "prometheus.headers, or the Airflow connection's login.",
+                status=status,
+            )
+        if status == 404 or status < 400:
+            return ServerError(f"{said}. Check the URL's path prefix, and that no login page is in front.")
+        detail = str(_as_object(body).get("error") or body.decode(errors="replace"))[:300].strip()
+        if status in (413, 422, 504) or (status in (400, 503) and _SAYS_TOO_LARGE.search(detail)):
+            return TooLargeError(f"{said}: {detail}. Raise the server's query limits.")
+        kind = _PassingError if status == 429 or status >= 500 else ServerError
+        return kind(f"{said}: {detail}. Check the server's log, and prometheus.selector.", status=status)
+
+    def _check_whole(self, reply: dict[str, Any]) -> None:
+        if reply.get("status") != "success":
+            raise self._not_the_api()
+        warnings = [text for text in reply.get("warnings") or [] if not text.startswith("PromQL info")]
+        if warnings or reply.get("isPartial"):
+            raise ServerError(
+                f"Prometheus at {self.address} gave a partial reply: {'; '.join(warnings) or 'isPartial'}. "
+                "Sizes from part of the history would be too low. Restore the missing store, and run again."
+            )
+
+    def _not_the_api(self) -> ServerError:
+        return ServerError(
+            f"The reply from {self.address} is not a complete answer of Prometheus's API. "
+            "Check the URL's path prefix, and any proxy or login page in front."
+        )
+
+
+def _as_object(body: bytes) -> dict[str, Any]:
+    try:
+        reply = orjson.loads(body)
+    except orjson.JSONDecodeError:
+        return {}
+    return reply if isinstance(reply, dict) else {}
+
+
+def _parse_url(text: str) -> urllib3.util.Url:
+    try:
+        url = urllib3.util.parse_url(text.strip())
+    except ValueError:
+        url = urllib3.util.Url()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise InputError("The Prometheus URL must look like http://host:9090 or https://host/prefix.")
+    return url
+
+
+def _headers(settings: PrometheusSettings, login: str | None) -> dict[str, str]:
+    headers = urllib3.make_headers(basic_auth=login and unquote(login), user_agent="autopilot")
+    if settings.bearer_token_file:
+        try:
+            headers["authorization"] = f"Bearer {settings.bearer_token_file.read_text().strip()}"
+        except OSError as error:
+            raise InputError(f"Cannot read {settings.bearer_token_file}: {error.strerror}.") from error
+    headers |= {name.lower(): value.get_secret_value().strip() for name, value in settings.headers.items()}
+    for name, value in headers.items():
+        # The standard library would refuse these too, but it would quote the secret.
+        if not (value.isascii() and value.isprintable()):
+            raise InputError(f"The Prometheus header {name} must be one line of ASCII text.")
+    return headers

@@ -1,0 +1,1 @@
+"""Reads workloads from the Kubernetes API, and patches their resources."""

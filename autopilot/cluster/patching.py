@@ -1,0 +1,101 @@
+"""Moves a live object from a change's `before` to its `after`, touching nothing but those sizes."""
+
+import tenacity
+
+from autopilot.clients.kubernetes import Kubernetes, Object
+from autopilot.cluster import pod_specs
+from autopilot.model.changes import SIZE_FIELDS, Change, Edit, Resources, Status
+from autopilot.model.errors import ServerError
+from autopilot.model.kinds import WORKLOAD_APIS, pod_spec_path
+
+
+def carry_out(client: Kubernetes, change: Change, *, look_only: bool = False) -> tuple[Status, str]:
+    """With `look_only`, it stops short of the patch and answers STARTED."""
+    try:
+        return _check_and_patch(client, change, look_only)
+    except ServerError as error:
+        if error.status == 404:
+            return Status.REFUSED, "It no longer exists, or this is not the cluster that was planned for."
+        return Status.FAILED, str(error)
+
+
+# An HPA can move the generation between our read and our patch, which fails the precondition.
+@tenacity.retry(
+    retry=tenacity.retry_if_exception(lambda error: getattr(error, "status", None) in (409, 422, 429)),
+    stop=tenacity.stop_after_attempt(3),
+    wait=tenacity.wait_exponential(multiplier=0.2),
+    reraise=True,
+)
+def _check_and_patch(client: Kubernetes, change: Change, look_only: bool) -> tuple[Status, str]:
+    path = WORKLOAD_APIS[change.target_kind].path(change.namespace, change.target_name)
+    live = client.get(path)
+    if live["metadata"]["uid"] != change.target_uid:
+        return Status.REFUSED, "It was recreated, or this is not the cluster that was planned for."
+    if not _differing(live, change, "after"):
+        return Status.UNCHANGED, "It already has these sizes."
+    if edited := _differing(live, change, "before"):
+        return (
+            Status.REFUSED,
+            f"The sizes of {', '.join(edited)} have been edited since, and that edit stands.",
+        )
+    if look_only:
+        return Status.STARTED, ""
+    patched = client.patch(path, _operations(live, change))
+    if altered := _differing(patched, change, "after"):
+        return Status.FAILED, f"An admission webhook altered the new sizes of {', '.join(altered)}."
+    return Status.DONE, ""
+
+
+def _containers(live: Object, kind: str) -> dict[str, tuple[str, Object]]:
+    """Each container's JSON pointer and body."""
+    spec_pointer = "/" + "/".join(pod_spec_path(kind))
+    return {
+        container["name"]: (f"{spec_pointer}/{list_name}/{index}", container)
+        for list_name, index, container in pod_specs.long_running(pod_specs.of_workload(kind, live))
+    }
+
+
+def _differing(live: Object, change: Change, side: str) -> list[str]:
+    """The containers whose live sizes are not those on that side of the change."""
+    try:
+        containers = _containers(live, change.target_kind)
+        sizes = {
+            name: pod_specs.written_sizes(body.get("resources")) for name, (_, body) in containers.items()
+        }
+    except pod_specs.MALFORMED:
+        sizes = {}
+    return [
+        e.container
+        for e in change.edits
+        if sizes.get(e.container) != pod_specs.written_sizes(getattr(e, side))
+    ]
+
+
+def _operations(live: Object, change: Change) -> list[Object]:
+    # Unlike resourceVersion, generation ignores status, which changes all the time.
+    operations = [
+        {"op": "test", "path": f"/metadata/{field}", "value": live["metadata"][field]}
+        for field in ("uid", "generation")
+    ]
+    containers = _containers(live, change.target_kind)
+    for edit in change.edits:
+        pointer, container = containers[edit.container]
+        resources = _with_new_sizes(container.get("resources"), edit)
+        if resources is None:
+            operations.append({"op": "remove", "path": f"{pointer}/resources"})
+        else:
+            operations.append({"op": "add", "path": f"{pointer}/resources", "value": resources})
+    return operations
+
+
+def _with_new_sizes(live: Resources, edit: Edit) -> Resources:
+    """Keeps whatever else the live block holds, such as GPUs, and leaves behind no empty block of ours."""
+    resources, after = dict(live or {}), edit.after or {}
+    for section in ("requests", "limits"):
+        others = {
+            k: v for k, v in (resources.pop(section, None) or {}).items() if (section, k) not in SIZE_FIELDS
+        }
+        ours = {k: v for k, v in (after.get(section) or {}).items() if (section, k) in SIZE_FIELDS}
+        if others or ours or section in after:
+            resources[section] = others | ours
+    return None if edit.after is None and not resources else resources

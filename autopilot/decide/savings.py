@@ -1,0 +1,21 @@
+"""What a change of requests is worth."""
+
+import numpy as np
+
+from autopilot.model.columns import Floats
+from autopilot.model.config import Prices
+from autopilot.model.inventory import Inventory
+from autopilot.model.sizes import Sizes
+from autopilot.model.units import GIB
+
+HOURS_PER_MONTH = 730
+
+
+def monthly(
+    inventory: Inventory, running_share: Floats, before: Sizes, after: Sizes, prices: Prices
+) -> Floats:
+    """Negative for growth, and NaN where a usage file does not say what is requested today."""
+    hourly = (before.request - after.request) @ [prices.cpu_core_hour, prices.memory_gib_hour / GIB]
+    # A job reserves nothing between its runs.
+    hours = HOURS_PER_MONTH * np.where(inventory.is_batch, np.nan_to_num(running_share), 1)
+    return np.where(inventory.qos == "", np.nan, hourly * hours * inventory.replicas)

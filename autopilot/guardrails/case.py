@@ -1,0 +1,111 @@
+"""What a guardrail is given, and what it answers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from autopilot.model import quantities
+from autopilot.model.columns import Amounts, FlagPairs, Flags, Floats
+from autopilot.model.config import GuardrailSettings
+from autopilot.model.evidence import Advice, Evidence
+from autopilot.model.inventory import Inventory
+from autopilot.model.sizes import Sizes
+from autopilot.model.units import CPU, DAY_SECONDS, HOUR_SECONDS, MEMORY, MIB, ONLY_MEMORY
+from autopilot.vertical.statistics import with_margin
+
+# After a kill, the limit grows by the larger of these. VPA uses the same two figures.
+OOM_RAISE_FACTOR, OOM_RAISE_BYTES = 1.2, 100 * MIB
+# A container throttled in this share of its CPU periods, averaged over a day, is short of CPU.
+THROTTLED_SHARE = 0.1
+RECENT_KILL_SECONDS = 7 * DAY_SECONDS
+
+#: Words for one container's row and one resource. It is called only where there is something to say.
+Reason = Callable[[int, int], str]
+
+
+@dataclass(frozen=True)
+class Case:
+    """The facts about a set of whole workloads."""
+
+    inventory: Inventory
+    current: Sizes
+    advice: Advice
+    evidence: Evidence
+    settings: GuardrailSettings
+
+    @cached_property
+    def has_advice(self) -> FlagPairs:
+        return self.evidence.history_seconds >= self.settings.min_history_hours * HOUR_SECONDS
+
+    @cached_property
+    def tied(self) -> FlagPairs:
+        """Where the request is meant to equal the limit."""
+        guaranteed = self.inventory.qos == "Guaranteed"
+        minimal = self.inventory.oom_tolerance == "minimal"
+        return self.current.has_limit & (guaranteed[:, None] | minimal[:, None] & ONLY_MEMORY)
+
+    @cached_property
+    def throttled(self) -> Flags:
+        return (self.evidence.throttled_share >= THROTTLED_SHARE) & self.current.has_limit[:, CPU]
+
+    @cached_property
+    def killed_lately(self) -> Flags:
+        """Killed for memory, or evicted, in the last week."""
+        seen_live = self.inventory.live_oom_age_seconds < RECENT_KILL_SECONDS
+        return seen_live | (self.evidence.week_oom_kills > 0) | (self.evidence.week_evictions > 0)
+
+    @cached_property
+    def killed_at_bytes(self) -> Floats:
+        """The highest limit at which it was killed. Raises start from this, so they never compound."""
+        inventory, limit = self.inventory, self.current.limit[:, MEMORY]
+        # A kill with no record of its limit happened under today's, unless a change has come since.
+        kill_age = self.evidence.unsized_oom_age_seconds
+        under_this_limit = kill_age < np.nan_to_num(inventory.change_age_seconds, nan=np.inf)
+        assumed = np.where(under_this_limit & np.isfinite(limit), limit, np.nan)
+        return np.fmax.reduce([self.evidence.oom_limit_bytes, inventory.live_oom_limit_bytes, assumed])
+
+    @cached_property
+    def oom_floor(self) -> Amounts:
+        killed_at = self.killed_at_bytes
+        return quantities.round_up(
+            of_memory(np.maximum(killed_at * OOM_RAISE_FACTOR, killed_at + OOM_RAISE_BYTES))
+        )
+
+    @cached_property
+    def covered_peak(self) -> Amounts:
+        """The peak with its margin."""
+        return quantities.round_up(with_margin(self.evidence.peak))
+
+    @cached_property
+    def urgent(self) -> FlagPairs:
+        """Where kills call for more memory. Such a raise waits for no data, threshold or cooldown."""
+        unlimited = self.killed_lately[:, None] & ONLY_MEMORY & ~self.current.has_limit
+        return (self.oom_floor > self.current.limit) | unlimited & (self.evidence.peak > self.current.request)
+
+    def no_shrink(self, proposal: Sizes, where: Flags) -> Sizes:
+        return proposal.replaced(where, proposal.at_least(self.current.request, self.current.limit))
+
+    def hold(self, proposal: Sizes, where: Flags) -> Sizes:
+        return proposal.replaced(where, self.current)
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """The sizes that a rule allows. Its reason is recorded wherever they differ from the proposal."""
+
+    allowed: Sizes
+    reason: Reason
+    #: Where the rule has something to say even if it moves nothing.
+    objects: FlagPairs | None = None
+    #: False for a rule that finds the sizes good enough, as opposed to standing in their way.
+    blocks: bool = True
+
+
+Guardrail = Callable[[Case, Sizes], Ruling]
+
+
+def of_memory(amount_bytes: Floats) -> Amounts:
+    """Amounts that say nothing about CPU."""
+    return np.where(ONLY_MEMORY, amount_bytes[:, None], np.nan)

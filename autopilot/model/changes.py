@@ -1,0 +1,95 @@
+"""A change to one workload's resources, and what became of it."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+#: A container's `resources` block as the API holds it, or None where it has none.
+Resources = dict[str, Any] | None
+#: The places in that block that Autopilot may touch, and the column for each.
+SIZE_FIELDS = {
+    ("requests", "cpu"): "cpu_request_cores",
+    ("limits", "cpu"): "cpu_limit_cores",
+    ("requests", "memory"): "memory_request_bytes",
+    ("limits", "memory"): "memory_limit_bytes",
+}
+
+
+def digest(*parts: Any) -> str:
+    """A short name that depends on these values and nothing else."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+
+
+@dataclass(frozen=True)
+class Edit:
+    container: str
+    before: Resources
+    after: Resources
+
+
+@dataclass(frozen=True)
+class Change:
+    """Immutable, and named by its content: an approval of the name is an approval of these values."""
+
+    cluster: str
+    namespace: str
+    kind: str
+    workload: str
+    #: The object that holds the pod template. It is the workload, unless that borrows its template.
+    target_kind: str
+    target_name: str
+    target_uid: str
+    mode: str
+    edits: tuple[Edit, ...]
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self.cluster, self.target_uid, [asdict(edit) for edit in self.edits])
+
+    def reversed(self) -> "Change":
+        return replace(self, edits=tuple(Edit(e.container, e.after, e.before) for e in self.edits))
+
+    def __str__(self) -> str:
+        return f"{self.cluster}/{self.namespace}/{self.kind}/{self.workload}"
+
+
+def digest_of_changes(changes: Iterable[Change]) -> str:
+    return digest(sorted(change.id for change in changes))
+
+
+class Decision(StrEnum):
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    TIMED_OUT = "timed_out"
+
+
+class Action(StrEnum):
+    APPLY = "apply"
+    ROLLBACK = "rollback"
+
+
+class Status(StrEnum):
+    #: Written before the patch, so that a crash cannot leave a change without a record.
+    STARTED = "started"
+    DONE = "done"
+    #: There was nothing to do.
+    UNCHANGED = "unchanged"
+    #: The change is not approved, or no longer fits the live object.
+    REFUSED = "refused"
+    #: A server failed. The patch may or may not have landed; repeating the action finds out.
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    change: Change
+    status: Status
+    detail: str = ""
+
+    @property
+    def succeeded(self) -> bool:
+        return self.status in (Status.DONE, Status.UNCHANGED)

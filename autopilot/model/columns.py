@@ -1,0 +1,47 @@
+"""Typed arrays with a row for each container, and their mapping to the columns of a table."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, Self, get_type_hints
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Integers = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+Texts = NDArray[np.object_]
+
+# These have shape (containers, 2). The annotation names the two table columns behind a field.
+Amounts = Annotated[Floats, "cpu_{}_cores", "memory_{}_bytes"]
+FloatPairs = Annotated[Floats, "cpu_{}", "memory_{}"]
+FlagPairs = Annotated[Flags, "cpu_{}", "memory_{}"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns:
+    """A base for dataclasses whose fields are arrays over the same containers."""
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame) -> Self:
+        return cls(
+            **{
+                field: frame[columns if len(columns) > 1 else columns[0]].to_numpy()
+                for field, columns in cls._layout()
+            }
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {
+                column: values
+                for field, columns in self._layout()
+                for column, values in zip(columns, np.atleast_2d(getattr(self, field).T), strict=True)
+            }
+        )
+
+    @classmethod
+    def _layout(cls) -> Iterator[tuple[str, list[str]]]:
+        for field, hint in get_type_hints(cls, include_extras=True).items():
+            yield field, [pattern.format(field) for pattern in getattr(hint, "__metadata__", ["{}"])]

@@ -1,0 +1,136 @@
+"""The config file. docs/configuration.md describes each setting."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
+
+from autopilot.model.errors import InputError
+from autopilot.model.policy import Bytes, Cores, Policies, Settings, describe_errors
+from autopilot.model.units import MIB
+
+MAX_CONFIG_BYTES = MIB
+
+
+def _located(path: Path, info: ValidationInfo) -> Path:
+    """Relative paths start at the config file, so that they mean the same to every worker."""
+    if ":/" in str(path):
+        raise ValueError("must be a local path, not a URL")
+    return ((info.context or Path()) / path.expanduser()).absolute()
+
+
+Location = Annotated[Path, AfterValidator(_located)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", coerce_numbers_to_str=True)]
+
+
+class PrometheusSettings(Settings):
+    url: SecretStr | None = None
+    connection: str = "autopilot_prometheus"
+    selector: str = ""
+    headers: dict[str, Annotated[SecretStr, Field(coerce_numbers_to_str=True)]] = Field(default_factory=dict)
+    bearer_token_file: Location | None = None
+    ca_file: Location | None = None
+    concurrency: int = Field(default=4, ge=1, le=64)
+    timeout_seconds: PositiveFloat = 130
+    rate_window_minutes: int = Field(default=5, ge=5, le=60)
+
+
+class ClusterSettings(Settings):
+    name: Name = "default"
+    kubeconfig: Location | None = None
+    kubeconfig_text: SecretStr | None = None
+    context: str | None = None
+    connection: str = "autopilot_kubernetes"
+    lease_namespace: Name = "default"
+    prometheus: PrometheusSettings = PrometheusSettings()
+
+
+class GuardrailSettings(Settings):
+    min_history_hours: NonNegativeFloat = 2
+    shrink_history_days: NonNegativeFloat = 7
+    max_data_age_minutes: PositiveFloat = 60
+    max_step_down: Share = 0.5
+    min_change: Share = 0.1
+    min_change_cpu: Cores = 0.02
+    min_change_memory: Bytes = 32 * MIB
+    shrink_cooldown_hours: NonNegativeFloat = 72
+    grow_cooldown_hours: NonNegativeFloat = 1
+    max_fleet_share: Share = 0.1
+    min_fleet_workloads: int = Field(default=5, ge=0)
+
+
+class Prices(Settings):
+    cpu_core_hour: NonNegativeFloat = 0.03
+    memory_gib_hour: NonNegativeFloat = 0.004
+
+
+class Config(Policies):
+    warehouse: Location = Field(default=Path("~/.autopilot/warehouse"), validate_default=True)
+    usage_file: Location | None = None
+    clusters: tuple[ClusterSettings, ...] = Field(default=(ClusterSettings(),), min_length=1)
+    namespaces: tuple[Name, ...] = ()
+    history_days: int = Field(default=35, ge=1, le=400)
+    job_pool_label: str | None = None
+    approval_timeout_hours: PositiveFloat = 24
+    max_plan_age_hours: PositiveFloat = 48
+    guardrails: GuardrailSettings = GuardrailSettings()
+    prices: Prices = Prices()
+
+    @field_validator("clusters")
+    @classmethod
+    def _names_differ(cls, clusters: tuple[ClusterSettings, ...]) -> tuple[ClusterSettings, ...]:
+        if len({cluster.name for cluster in clusters}) < len(clusters):
+            raise ValueError("two clusters have the same name; give each its own")
+        return clusters
+
+    def cluster(self, name: str) -> ClusterSettings:
+        for cluster in self.clusters:
+            if cluster.name == name:
+                return cluster
+        known = ", ".join(cluster.name for cluster in self.clusters)
+        raise InputError(f"The config has no cluster {name!r}, only {known}. Use the config that names it.")
+
+
+def load(path: Path | None = None, **overrides: Any) -> Config:
+    """Reads the config file, if there is one. Overrides that are not None replace its top-level keys."""
+    values = (_read_yaml(path) if path else {}) | {
+        key: value.expanduser().absolute() if isinstance(value, Path) and ":/" not in str(value) else value
+        for key, value in overrides.items()
+        if value is not None
+    }
+    try:
+        return Config.model_validate(values, context=path and path.parent)
+    except ValidationError as error:
+        raise InputError(f"{path or 'Settings'}: {describe_errors(error)}") from None
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    # YAML 1.2 reads `mode: off` as a word, and refuses a repeated key.
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
+
+    try:
+        if path.stat().st_size > MAX_CONFIG_BYTES:
+            raise InputError(f"{path} is over 1 MiB, which is too large for a config file.")
+        values = YAML(typ="safe").load(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read the config file {path}: {error.strerror}.") from error
+    except (YAMLError, RecursionError) as error:
+        # The library's own message quotes the line, which may hold a secret.
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", "it is not UTF-8 text, or is nested too deeply")
+        place = f"{path}, line {mark.line + 1}" if mark else str(path)
+        raise InputError(f"{place} is not valid YAML: {problem.split(' with value')[0]}.") from None
+    if not isinstance(values, dict | None):
+        raise InputError(f"{path} must hold `key: value` settings.")
+    return values or {}

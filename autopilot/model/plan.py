@@ -1,0 +1,20 @@
+"""A plan: the verdict on every container, and the changes that owners have opted in to."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import pandas as pd
+
+from autopilot.model.changes import Change
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    id: str
+    created_at: datetime
+    #: The rows of the `verdicts` table, largest possible saving first.
+    containers: pd.DataFrame
+    changes: tuple[Change, ...]
+    warnings: tuple[str, ...]
+    #: A message for each cluster that the plan had to leave out.
+    failures: tuple[str, ...]

@@ -1,0 +1,45 @@
+"""What containers used, as arrays of samples."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from autopilot.model.columns import Floats, Integers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """A sample for each pod, container and 5-minute window, in any order. NaN means not measured."""
+
+    n_containers: int
+    #: The first window after the history: the present.
+    end_window: int
+
+    #: The row of the inventory that the sample belongs to.
+    container: Integers
+    #: Tells the replicas of a container apart.
+    pod: Integers
+    window: Integers
+    cpu_cores: Floats
+    #: The highest rate between two scrapes, which shows a start-up that the window's mean hides.
+    cpu_burst_cores: Floats
+    #: The peak of the working set.
+    memory_bytes: Floats
+    memory_rss_bytes: Floats
+    #: The share of CPU periods that were throttled.
+    throttled_share: Floats
+    oom_kills: Floats
+    #: The memory limit in force, where the window has a kill.
+    oom_limit_bytes: Floats
+    evictions: Floats
+
+    @property
+    def age_windows(self) -> Integers:
+        """0 for the latest window."""
+        return self.end_window - 1 - self.window
+
+    def last(self, n_windows: int) -> Self:
+        recent = np.flatnonzero(self.age_windows < n_windows)
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{name: value[recent] for name, value in values.items() if np.ndim(value)})

@@ -1,0 +1,123 @@
+"""Brings the warehouse's copy of a cluster's Prometheus history up to date."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from autopilot.clients.prometheus import Prometheus
+from autopilot.cluster.inventory import ClusterInventory
+from autopilot.model.changes import digest
+from autopilot.model.columns import Integers
+from autopilot.model.config import ClusterSettings
+from autopilot.model.errors import InputError
+from autopilot.model.units import WINDOW_SECONDS, WINDOWS_PER_DAY, window_of
+from autopilot.pipeline.context import Context
+from autopilot.sources.prometheus import slicing
+from autopilot.sources.prometheus.fetching import Fetcher, LiveFleet
+from autopilot.warehouse import history
+
+# A window is asked for once its last scrape has had time to arrive.
+SCRAPE_DELAY = timedelta(seconds=30)
+# Remote write can lag by more, so the latest windows are stored now and fetched again by the next run.
+UNSETTLED_WINDOWS = 2
+ROWS_PER_COMMIT = 500_000
+# A few pods always die before kube-state-metrics sees them.
+NOTABLE_UNLINKED_SHARE = 0.005
+
+
+@dataclass(frozen=True)
+class History:
+    source: str
+    end_window: int
+    warnings: list[str]
+
+
+def update(
+    context: Context,
+    cluster: ClusterSettings,
+    client: Prometheus,
+    inventory: ClusterInventory,
+    now: datetime,
+) -> History:
+    config, warehouse = context.config, context.warehouse
+    fetcher = Fetcher(client, config, cluster, _live_fleet(inventory))
+    headers = {name.lower(): value.get_secret_value() for name, value in cluster.prometheus.headers.items()}
+    # Anything that changes whose usage comes back makes it another history.
+    seen_through = [client.address, headers.get("x-scope-orgid"), sorted(fetcher.queries.matchers)]
+    source = digest(cluster.name, inventory.cluster_uid, seen_through)
+    scope = digest(sorted(config.namespaces), config.job_pool_label)
+
+    end_window = window_of(now - SCRAPE_DELAY)
+    wanted = range(end_window - config.history_days * WINDOWS_PER_DAY, end_window)
+    covered = history.covered_windows(warehouse, source, scope, wanted)
+    pieces = fetcher.plan(slicing.missing_spans(wanted, covered))
+
+    step = f"Fetching usage of {cluster.name}"
+    writer = _Writer(context, source, scope, covered)
+    context.progress(step, 0, len(pieces))
+    for done, rows in enumerate(fetcher.fetch(pieces, end_window), start=1):
+        writer.add(rows)
+        if writer.n_waiting >= ROWS_PER_COMMIT or done == len(pieces):
+            first_unfetched = min((piece.windows.start for piece in pieces[done:]), default=end_window)
+            writer.commit(complete_before=min(first_unfetched, end_window - UNSETTLED_WINDOWS))
+        context.progress(step, done, len(pieces))
+
+    if not writer.n_rows and not history.has_samples(warehouse, source, wanted):
+        raise InputError(
+            f"Prometheus at {client.address} has no history of {fetcher.queries.working_set_series()} "
+            f"in the last {config.history_days} days. Check that it scrapes the kubelets' cAdvisor metrics, "
+            "and check the selector and the namespaces."
+        )
+    return History(source, end_window, writer.warnings())
+
+
+def _live_fleet(inventory: ClusterInventory) -> LiveFleet:
+    rows = inventory.containers
+    limit_from_peak = rows[(rows["qos"] == "Guaranteed") | rows["cpu_limit_required"]]
+    return LiveFleet(
+        owners=inventory.owners,
+        containers_by_namespace=rows.groupby("namespace")["replicas"].sum().to_dict(),
+        needs_bursts=frozenset(zip(limit_from_peak["namespace"], limit_from_peak["container"], strict=True)),
+    )
+
+
+class _Writer:
+    """Stores usage before its coverage, so that an interrupted run fetches twice instead of leaving a hole."""
+
+    def __init__(self, context: Context, source: str, scope: str, covered: Integers) -> None:
+        self._warehouse, self._source, self._scope, self._covered = context.warehouse, source, scope, covered
+        self._waiting: list[pa.Table] = []
+        self._stored_windows: Integers = np.empty(0, int)
+        self.n_rows = self._n_unlinked = 0
+
+    @property
+    def n_waiting(self) -> int:
+        return sum(map(len, self._waiting))
+
+    def add(self, rows: pa.Table) -> None:
+        self._waiting.append(rows)
+        self.n_rows += len(rows)
+        self._n_unlinked += pc.sum(pc.equal(rows["kind"], "")).as_py() or 0
+
+    def commit(self, complete_before: int) -> None:
+        rows, self._waiting = pa.concat_tables(self._waiting), []
+        history.store(self._warehouse, self._source, rows)
+        # A window that came back empty stays uncovered, in case its data turns up later.
+        measured = rows.filter(rows["memory_bytes"].is_valid())["window_start"].unique()
+        windows = measured.to_numpy().astype("datetime64[s]").astype(int) // WINDOW_SECONDS
+        self._stored_windows = np.union1d(self._stored_windows, windows)
+        complete = np.setdiff1d(self._stored_windows[self._stored_windows < complete_before], self._covered)
+        history.mark_covered(self._warehouse, self._source, self._scope, complete)
+        self._covered = np.union1d(self._covered, complete)
+
+    def warnings(self) -> list[str]:
+        share = self._n_unlinked / max(self.n_rows, 1)
+        if share < NOTABLE_UNLINKED_SHARE:
+            return []
+        return [
+            f"{share:.0%} of the usage just fetched is lost: its pods are gone and no series names their "
+            "workload. Have Prometheus scrape kube-state-metrics' kube_pod_owner and kube_replicaset_owner."
+        ]

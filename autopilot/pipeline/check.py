@@ -1,0 +1,114 @@
+"""The two guardrail stages. Shards check their own workloads; one step then shares out the budgets."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from autopilot.decide import changes, explaining, savings
+from autopilot.decide.decision import decide, share_budgets
+from autopilot.decide.targets import Targets
+from autopilot.guardrails.budgets import Claims
+from autopilot.guardrails.case import Case
+from autopilot.model.errors import AutopilotError
+from autopilot.model.evidence import Advice, Evidence
+from autopilot.model.inventory import CONTAINER_KEY, Inventory
+from autopilot.model.sizes import Sizes
+from autopilot.pipeline.context import Context, Shard
+from autopilot.warehouse import plans
+
+
+def check_workloads(context: Context, shard: Shard) -> None:
+    warehouse, config = context.warehouse, context.config
+    if plans.is_committed(warehouse, shard.run_id):
+        return
+    containers = warehouse.read("inventory", CONTAINER_KEY, **shard._asdict())
+    advised = warehouse.read("recommendations", CONTAINER_KEY, **shard._asdict())
+    inventory, current = Inventory.from_frame(containers), Sizes.from_frame(containers)
+    case = Case(
+        inventory, current, Advice.from_frame(advised), Evidence.from_frame(advised), config.guardrails
+    )
+
+    targets = Targets(case)
+    decision = decide(targets)
+    reasons, blockers = explaining.word([*explaining.notes(targets), *decision.findings], len(inventory))
+
+    def saving(sizes: Sizes) -> np.ndarray:
+        return savings.monthly(inventory, case.evidence.running_share, current, sizes, config.prices)
+
+    unknown = Sizes(np.zeros_like(current.request), np.full_like(current.limit, np.inf))
+    columns = [
+        containers[[*CONTAINER_KEY, "mode", "replicas"]],
+        advised[["method", "cpu_statistic", "memory_statistic"]],
+        current.to_frame("current_"),
+        targets.sizes.replaced(~targets.known, unknown).to_frame("recommended_"),
+        decision.planned.to_frame("planned_"),
+    ]
+    rows = pd.concat(columns, axis=1).assign(
+        recommended_monthly_saving=np.where(targets.known.any(axis=1), saving(targets.sizes), np.nan),
+        planned_monthly_saving=saving(decision.planned),
+        urgent=(case.urgent & targets.known).any(axis=1),
+        guardrails=blockers,
+        reasons=reasons,
+    )
+    warehouse.replace("staged_verdicts", rows, **shard._asdict())
+
+
+def check_fleet(context: Context, run_id: str, names: Sequence[str]) -> None:
+    """Commits the plan. Of the clusters named, one that is not complete is left out whole, and reported."""
+    warehouse = context.warehouse
+    if plans.is_committed(warehouse, run_id):
+        return
+    extractions = warehouse.read("extractions", run_id=run_id).set_index("extraction")
+    verdicts = warehouse.read("staged_verdicts", CONTAINER_KEY, run_id=run_id)
+    failures = _failures(names, extractions, verdicts)
+    complete = [name for name in names if name not in failures]
+    if not complete:
+        raise AutopilotError("\n".join(failures.values()))
+
+    containers = warehouse.read("inventory", CONTAINER_KEY, run_id=run_id)
+    containers, verdicts = (
+        f[f["extraction"].isin(complete)].reset_index(drop=True) for f in (containers, verdicts)
+    )
+    inventory, current = Inventory.from_frame(containers), Sizes.from_frame(containers)
+    claims = Claims(
+        inventory=inventory,
+        current=current,
+        proposal=Sizes.from_frame(verdicts, "planned_"),
+        applicable=inventory.opted_in & (containers["target_uid"] != "").to_numpy(),
+        urgent=verdicts["urgent"].to_numpy(),
+        monthly_saving=verdicts["planned_monthly_saving"].to_numpy(),
+        settings=context.config.guardrails,
+    )
+    decision = share_budgets(claims)
+    moves = decision.planned.differs_from(current).any(axis=1)
+    planned_changes, change_ids = changes.build(
+        containers, current, decision.planned, moves & claims.applicable
+    )
+
+    reasons, blockers = explaining.word(decision.findings, len(inventory))
+    blockers = [[*earlier, *later] for earlier, later in zip(verdicts["guardrails"], blockers, strict=True)]
+    reasons = [[*later, *earlier] for earlier, later in zip(verdicts["reasons"], reasons, strict=True)]
+    blocked = np.array([bool(rules) for rules in blockers]) & (inventory.mode != "off")
+    verdicts = verdicts.assign(
+        **decision.planned.to_frame("planned_"),
+        planned_monthly_saving=verdicts["planned_monthly_saving"] * moves + 0.0,
+        verdict=np.select([moves, blocked], ["change", "blocked"], "keep"),
+        guardrails=blockers,
+        reasons=reasons,
+        change_id=change_ids,
+    )
+    verdicts["reasons"] = explaining.with_summaries(verdicts)
+    warnings = [f"{name}: {text}" for name in complete for text in extractions.loc[name, "warnings"]]
+    plans.commit(warehouse, run_id, verdicts, planned_changes, warnings, list(failures.values()))
+
+
+def _failures(names: Sequence[str], extractions: pd.DataFrame, staged: pd.DataFrame) -> dict[str, str]:
+    n_staged = staged.groupby("extraction")["shard"].nunique()
+    failures = {}
+    for name in names:
+        if name in extractions.index and extractions.loc[name, "error"]:
+            failures[name] = extractions.loc[name, "error"]
+        elif name not in extractions.index or n_staged.get(name, 0) < extractions.loc[name, "n_shards"]:
+            failures[name] = "One of its tasks did not finish. That task's log has the cause."
+    return {name: f"Cluster {name}: {cause}" if len(names) > 1 else cause for name, cause in failures.items()}

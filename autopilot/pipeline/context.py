@@ -1,0 +1,26 @@
+"""What every stage is handed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from autopilot.model.config import Config
+from autopilot.warehouse.delta import Warehouse
+
+#: Called with a step's name, how many of its parts are done, and how many there are.
+Progress = Callable[[str, int, int], None]
+
+
+@dataclass(frozen=True)
+class Context:
+    config: Config
+    warehouse: Warehouse
+    progress: Progress = lambda *_: None
+
+
+class Shard(NamedTuple):
+    """Whole workloads, few enough for their history to fit in memory. The fields are columns' names."""
+
+    run_id: str
+    extraction: str
+    shard: int

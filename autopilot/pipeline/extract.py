@@ -1,0 +1,129 @@
+"""The extract stage: one cluster's usage and inventory go into the warehouse."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pandas as pd
+
+from autopilot.clients.kubernetes import Kubernetes
+from autopilot.clients.prometheus import Prometheus
+from autopilot.cluster import inventory as cluster_inventory
+from autopilot.cluster.inventory import ClusterInventory
+from autopilot.model.changes import digest
+from autopilot.model.config import ClusterSettings, Config
+from autopilot.model.errors import AutopilotError, InputError
+from autopilot.model.inventory import CONTAINER_KEY, WORKLOAD_KEY, ContainerKey
+from autopilot.model.units import WINDOWS_PER_DAY, start_of
+from autopilot.pipeline import catch_up
+from autopilot.pipeline.catch_up import History
+from autopilot.pipeline.context import Context, Shard
+from autopilot.sources.files import UsageFile
+from autopilot.warehouse import audit, history, plans
+
+# At about 130 bytes a sample while recommending, a shard stays near 1 GB.
+SAMPLES_PER_SHARD = 8_000_000
+# Airflow maps a task over at most 1,024 values, for all clusters together.
+MAX_SHARDS = 1000
+
+
+def cluster_names(config: Config) -> list[str]:
+    """What a run extracts. A usage file is read once, whatever clusters it holds."""
+    return [cluster.name for cluster in config.clusters[: 1 if config.usage_file else None]]
+
+
+def extract(context: Context, run_id: str, name: str, now: datetime | None = None) -> None:
+    """A failure is recorded as well as raised, so that the plan can say what it lacks."""
+    warehouse, config = context.warehouse, context.config
+    if plans.is_committed(warehouse, run_id):
+        return
+    try:
+        containers, found = _read(context, config.cluster(name), now or datetime.now(UTC))
+    except AutopilotError as error:
+        warehouse.replace(
+            "extractions", pd.DataFrame({"error": [str(error)]}), run_id=run_id, extraction=name
+        )
+        raise
+    containers = containers.sort_values(CONTAINER_KEY, ignore_index=True)
+    containers["shard"] = _shard_numbers(containers, config)
+    warehouse.replace("inventory", containers, run_id=run_id, extraction=name)
+    summary = {
+        "source": found.source,
+        "as_of": start_of(found.end_window),
+        "n_shards": containers["shard"].max() + 1,
+        "warnings": found.warnings,
+    }
+    warehouse.replace("extractions", pd.DataFrame([summary]), run_id=run_id, extraction=name)
+
+
+def shards(context: Context, run_id: str) -> list[Shard]:
+    extractions = context.warehouse.read("extractions", ["extraction"], run_id=run_id)
+    return [Shard(run_id, row.extraction, n) for row in extractions.itertuples() for n in range(row.n_shards)]
+
+
+def _read(context: Context, cluster: ClusterSettings, now: datetime) -> tuple[pd.DataFrame, History]:
+    config = context.config
+    if config.usage_file is None:
+        client = Prometheus(cluster.prometheus)
+        inventory = _read_cluster(context, cluster, now)
+        found = catch_up.update(context, cluster, client, inventory, now)
+        return inventory.containers, replace(found, warnings=inventory.warnings + found.warnings)
+
+    context.progress("Reading the usage file", 0, 1)
+    file = UsageFile(config.usage_file, default_cluster=cluster.name)
+    found = History(digest(file.fingerprint, cluster.name), file.end_window, [])
+    if not history.has_samples(context.warehouse, found.source, range(found.end_window)):
+        history.store(context.warehouse, found.source, file.usage_rows())
+    containers = file.containers()
+    context.progress("Reading the usage file", 1, 1)
+    if cluster.kubeconfig is None:
+        return _with_policy(containers, config), found
+
+    inventory = _read_cluster(context, cluster, now)
+    if containers.merge(inventory.containers, on=CONTAINER_KEY).empty:
+        raise InputError(
+            f"Nothing in {file.path} matches a container of cluster {cluster.name}. Give the file the "
+            "columns namespace, kind and container, or leave the kubeconfig out to size the file alone."
+        )
+    warnings = inventory.warnings
+    if now - start_of(found.end_window) > timedelta(days=1):
+        warnings.append(
+            f"The usage file ends on {start_of(found.end_window):%Y-%m-%d}. Usage may have moved."
+        )
+    return inventory.containers, replace(found, warnings=warnings)
+
+
+def _read_cluster(context: Context, cluster: ClusterSettings, now: datetime) -> ClusterInventory:
+    step = f"Listing workloads of {cluster.name}"
+    context.progress(step, 0, 1)
+    inventory = cluster_inventory.read(Kubernetes(cluster), context.config, now)
+    containers = inventory.containers
+    if containers.empty:
+        raise InputError(
+            f"Cluster {cluster.name} has no workloads to size. Check the kubeconfig's context and the "
+            f"namespaces. {' '.join(inventory.warnings)}".strip()
+        )
+    patches = audit.last_patches(context.warehouse, cluster.name).reindex(containers["target_uid"])
+    containers["change_age_seconds"] = (now - patches["at"]).dt.total_seconds().to_numpy()
+    containers["rolled_back"] = patches["rolled_back"].eq(True).to_numpy()
+    context.progress(step, 1, 1)
+    return inventory
+
+
+def _with_policy(containers: pd.DataFrame, config: Config) -> pd.DataFrame:
+    if config.namespaces:
+        containers = containers[containers["namespace"].isin(config.namespaces)].reset_index(drop=True)
+        if containers.empty:
+            raise InputError(f"{config.usage_file} has no rows in {', '.join(config.namespaces)}.")
+    keys = map(ContainerKey._make, containers[CONTAINER_KEY].itertuples(index=False))
+    return containers.join(pd.DataFrame(map(config.policy_columns, keys)))
+
+
+def _shard_numbers(containers: pd.DataFrame, config: Config) -> np.ndarray:
+    """Cuts the sorted containers into runs of whole workloads with about equal numbers of samples."""
+    samples = containers["replicas"].clip(lower=1).astype(int) * config.history_days * WINDOWS_PER_DAY
+    per_shard = max(SAMPLES_PER_SHARD, samples.sum() // max(MAX_SHARDS // len(config.clusters), 1) + 1)
+    before_workload = (
+        (samples.cumsum() - samples).groupby([containers[c] for c in WORKLOAD_KEY]).transform("min")
+    )
+    return pd.factorize(before_workload // per_shard)[0]

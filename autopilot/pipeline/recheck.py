@@ -1,0 +1,66 @@
+"""Asks again, just before a patch, whether each change is still Autopilot's to make."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+import numpy as np
+
+from autopilot.clients.kubernetes import Kubernetes
+from autopilot.cluster import inventory as cluster_inventory
+from autopilot.cluster import pod_specs
+from autopilot.guardrails import ownership
+from autopilot.guardrails.case import RECENT_KILL_SECONDS
+from autopilot.model.changes import Change, Edit
+from autopilot.model.config import Config
+from autopilot.model.inventory import CONTAINER_KEY, Inventory
+from autopilot.model.units import RESOURCE_KEYS
+
+
+def objections(client: Kubernetes, config: Config, changes: Sequence[Change]) -> dict[str, str]:
+    """By change id. Whether the object and its sizes are still the same is the patch's own check."""
+    containers = cluster_inventory.read(client, config, datetime.now(UTC)).containers
+    if containers.empty:
+        return {change.id: _NOT_FOUND for change in changes}
+    containers = containers.sort_values(CONTAINER_KEY).assign(change_age_seconds=np.nan, rolled_back=False)
+    live = _Live(Inventory.from_frame(containers), containers["target_uid"].tolist())
+    found = {change.id: next(live.objections(change), None) for change in changes}
+    return {change_id: reason for change_id, reason in found.items() if reason}
+
+
+_NOT_FOUND = (
+    "It was deleted or recreated, or it is outside the configured namespaces, "
+    "or this is not the cluster that was planned for."
+)
+
+
+class _Live:
+    def __init__(self, inventory: Inventory, target_uids: list[str]) -> None:
+        self._inventory = inventory
+        self._rows = {key: row for row, key in enumerate(zip(target_uids, inventory.container, strict=True))}
+        self._refusals = [refuse(inventory) for refuse in ownership.REFUSALS]
+
+    def objections(self, change: Change) -> Iterator[str]:
+        for edit in change.edits:
+            row = self._rows.get((change.target_uid, edit.container))
+            if row is None:
+                yield _NOT_FOUND
+            else:
+                yield from self._to_edit(edit, row, change.mode)
+
+    def _to_edit(self, edit: Edit, row: int, planned_mode: str) -> Iterator[str]:
+        inventory = self._inventory
+        before, after = pod_specs.written_sizes(edit.before), pod_specs.written_sizes(edit.after)
+        written = {field: amount for field, amount in after.items() if before.get(field) != amount}
+        for (_, key), amount in written.items():
+            at = (row, RESOURCE_KEYS.index(key))
+            yield from (refusal.reason(*at) for refusal in self._refusals if refusal.where[at])
+            if amount < inventory.range_min[at] or amount > inventory.range_max[at]:
+                yield f"The namespace's LimitRange no longer allows this much or this little {key}."
+        if inventory.mode[row] not in (planned_mode, "auto"):
+            yield f"Its mode is now {inventory.mode[row]}. Give the same --config as for the plan."
+        lowers_memory = any(
+            key == "memory" and amount < before.get((section, key), 0)
+            for (section, key), amount in written.items()
+        )
+        if lowers_memory and inventory.live_oom_age_seconds[row] < RECENT_KILL_SECONDS:
+            yield "It has been OOM-killed since the plan, so its memory is not lowered."

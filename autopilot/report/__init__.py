@@ -1,0 +1,1 @@
+"""Plans and outcomes, laid out for people and for programs."""

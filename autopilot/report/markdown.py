@@ -1,0 +1,58 @@
+"""Plans as Markdown, for an approval request or a pull request."""
+
+import re
+from collections.abc import Sequence
+
+import pandas as pd
+
+from autopilot.model.changes import Change
+from autopilot.model.plan import Plan
+from autopilot.report import wording
+
+# Everything that can start markup, HTML, a link or a new cell in the middle of a line.
+_SPECIAL = re.compile(r"[\\`*_\[\]<>|~&!@]|:(?=//)|(?<=www)\.")
+
+
+def plan_page(plan: Plan) -> str:
+    notices = [f"> {_text(notice)}" for notice in plan.failures + plan.warnings]
+    return "\n\n".join(
+        [*map(_text, wording.summary(plan)), *notices, _table(plan.containers, True), wording.LEGEND]
+    )
+
+
+def approval_subject(plan: Plan, changes: Sequence[Change]) -> str:
+    saving = wording.rows_of(plan, changes)["planned_monthly_saving"].sum()
+    return f"Resize {wording.count(len(changes), 'workload')}? It {wording.effect(saving)}."
+
+
+def approval_body(plan: Plan, changes: Sequence[Change]) -> str:
+    """Lists every change, since the approval covers exactly these."""
+    return "\n\n".join(
+        [
+            f"Plan `{plan.id}`. Approving patches these requests and limits, which restarts the pods. "
+            "No answer means no.",
+            _table(wording.rows_of(plan, changes), with_goal=False),
+            f"To undo it: `autopilot rollback {plan.id}`",
+        ]
+    )
+
+
+def _table(rows: pd.DataFrame, with_goal: bool) -> str:
+    headings = ["Workload", "Container", *wording.SIZE_HEADINGS.values(), "Saves/mo", "Verdict", "Why"]
+    lines = [headings, ["---"] * len(headings)]
+    for row in rows.itertuples():
+        lines.append(
+            [
+                _text(f"{row.kind} {wording.name(row, with_cluster=True)}"),
+                _text(row.container),
+                *(wording.size(row, column, with_goal) for column in wording.SIZE_HEADINGS),
+                wording.money(row.recommended_monthly_saving if with_goal else row.planned_monthly_saving),
+                wording.verdict(row),
+                _text(" ".join(row.reasons)),
+            ]
+        )
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _text(text: str) -> str:
+    return _SPECIAL.sub(r"\\\g<0>", wording.printable(text))

@@ -1,0 +1,89 @@
+"""Plans and outcomes as tables for a terminal. Text objects keep users' names from being read as markup."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from autopilot.model.changes import Change, Outcome
+from autopilot.model.plan import Plan
+from autopilot.report import wording
+
+_VERDICT_STYLES = {"change": "bold green", "advice": "green", "blocked": "yellow", "keep": "dim"}
+
+
+def plan_view(plan: Plan, max_rows: int) -> RenderableType:
+    shown = plan.containers.head(max_rows or len(plan.containers))
+    parts: list[RenderableType] = [
+        _sizes(shown, with_goal=True),
+        Text(wording.LEGEND, "dim"),
+        _reasons(shown),
+    ]
+    if n_hidden := len(plan.containers) - len(shown):
+        parts.append(Text(f"{wording.count(n_hidden, 'more row')}: autopilot show {plan.id} --top 0", "dim"))
+    return Group(*parts, *map(Text, wording.summary(plan)))
+
+
+def changes_view(plan: Plan, changes: Sequence[Change]) -> RenderableType:
+    rows = wording.rows_of(plan, changes)
+    return Group(_sizes(rows, with_goal=False), _reasons(rows))
+
+
+def undo_view(plan: Plan, changes: Sequence[Change]) -> RenderableType:
+    rows = wording.rows_of(plan, changes)
+    swaps = {
+        f"{a}_{c}": f"{b}_{c}"
+        for a, b in (("current", "planned"), ("planned", "current"))
+        for c in wording.SIZE_HEADINGS
+    }
+    undone = rows.rename(columns=swaps).assign(planned_monthly_saving=-rows["planned_monthly_saving"])
+    return _sizes(undone, with_goal=False)
+
+
+def outcomes_view(outcomes: Sequence[Outcome]) -> RenderableType:
+    table = Table.grid(padding=(0, 2))
+    for outcome in outcomes:
+        status = Text(outcome.status, "green" if outcome.succeeded else "red")
+        table.add_row(status, Text(str(outcome.change)), Text(wording.printable(outcome.detail)))
+    for column in table.columns:
+        column.overflow = "fold"
+    return table
+
+
+def _sizes(rows: pd.DataFrame, with_goal: bool) -> Table:
+    """With the goal shown, the saving is that of the goal."""
+    sizes = [c for c in wording.SIZE_HEADINGS if rows.filter(like=c).notna().any(axis=None)]
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for heading in ["#", "Workload", "Container", *(wording.SIZE_HEADINGS[c] for c in sizes)]:
+        table.add_column(heading, overflow="fold")
+    table.add_column("Saves/mo", justify="right", no_wrap=True)
+    table.add_column("Verdict", no_wrap=True)
+    with_cluster = rows["cluster"].nunique() > 1
+    for number, row in enumerate(rows.itertuples(), start=1):
+        verdict = wording.verdict(row)
+        table.add_row(
+            str(number),
+            Text(wording.name(row, with_cluster)),
+            Text(wording.printable(row.container)),
+            *(Text(wording.size(row, column, with_goal)) for column in sizes),
+            wording.money(row.recommended_monthly_saving if with_goal else row.planned_monthly_saving),
+            Text(verdict, _VERDICT_STYLES[verdict]),
+        )
+    return table
+
+
+def _reasons(rows: pd.DataFrame) -> RenderableType:
+    """Each reason once, after the numbers of the rows that it is about."""
+    numbers: dict[str, list[int]] = {}
+    for number, reasons in enumerate(rows["reasons"], start=1):
+        for reason in reasons:
+            numbers.setdefault(reason, []).append(number)
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(max_width=20, style="dim")
+    for reason, about in numbers.items():
+        label = "all" if len(about) == len(rows) > 1 else ", ".join(map(str, about))
+        grid.add_row(label, Text(wording.printable(reason)))
+    return Group("", grid, "")

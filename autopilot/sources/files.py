@@ -1,0 +1,134 @@
+"""A usage file, in Parquet or CSV. docs/usage-files.md describes the format."""
+
+import hashlib
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+import pyarrow as pa
+
+from autopilot.clients import duck
+from autopilot.model.errors import InputError
+from autopilot.model.inventory import CONTAINER_KEY, WORKLOAD_KEY
+from autopilot.model.kinds import WORKLOAD_APIS
+from autopilot.model.sizes import SIZE_COLUMNS
+from autopilot.model.units import GIB, WINDOW_SECONDS, WINDOWS_PER_HOUR
+from autopilot.sources.columns import TypedColumns
+
+MAX_FILE_BYTES = 8 * GIB
+REQUIRED_COLUMNS = ("timestamp", "workload", "cpu_cores", "memory_bytes")
+
+_KEY, _WORKLOAD = ", ".join(CONTAINER_KEY), ", ".join(WORKLOAD_KEY)
+
+
+class UsageFile:
+    def __init__(self, path: Path, default_cluster: str) -> None:
+        self.path = path
+        self._duck = duck.connect()
+        try:
+            with path.open("rb") as file:
+                if path.stat().st_size > MAX_FILE_BYTES:
+                    raise InputError(f"{path} is over {MAX_FILE_BYTES // GIB} GiB. Split it by namespace.")
+                is_parquet = file.read(4) == b"PAR1"
+                file.seek(0)
+                self.fingerprint = hashlib.file_digest(file, "sha256").hexdigest()
+            self._open(is_parquet)
+            self._read_samples(default_cluster)
+        except OSError as error:
+            raise InputError(f"Cannot read the usage file {path}: {error.strerror}.") from error
+        except duckdb.Error as error:
+            cause = " ".join(str(error).split("Possible")[0].split())[:300]
+            raise InputError(f"{path} cannot be read as Parquet or as UTF-8 CSV: {cause}") from error
+
+    @property
+    def end_window(self) -> int:
+        """The file's last sample is the present."""
+        return self._duck.execute("SELECT max(n) + 1 FROM samples").fetchall()[0][0]
+
+    def usage_rows(self) -> pa.Table:
+        return self._duck.sql(
+            f"""
+            SELECT to_timestamp(n * {WINDOW_SECONDS}) AS window_start, {_KEY}, pod,
+                   avg(cpu_cores) AS cpu_cores, max(cpu_cores) AS cpu_burst_cores,
+                   max(memory_bytes) AS memory_bytes, sum(oom_kills) AS oom_kills,
+                   max(nullif(memory_limit_bytes, 0)) FILTER (oom_kills > 0) AS oom_limit_bytes
+            FROM samples GROUP BY n, {_KEY}, pod ORDER BY {_KEY}, pod, n
+            """
+        ).to_arrow_table()
+
+    def containers(self) -> pd.DataFrame:
+        """Each container with its latest sizes, and the usual number of its pods in its last hour."""
+        latest = ", ".join(f"arg_max(nullif({c}, 0), (moment, {c})) AS {c}" for c in SIZE_COLUMNS)
+        found = self._duck.sql(
+            f"""
+            WITH pods AS (
+                SELECT {_KEY}, n, count(DISTINCT pod) AS n_pods FROM samples GROUP BY {_KEY}, n
+                QUALIFY n > max(n) OVER (PARTITION BY {_KEY}) - {WINDOWS_PER_HOUR}
+            ),
+            counts AS (SELECT {_KEY}, quantile_disc(n_pods, 0.5) AS replicas FROM pods GROUP BY ALL),
+            sizes AS (SELECT {_KEY}, {latest} FROM samples GROUP BY ALL),
+            compared AS (
+                SELECT *, coalesce({", ".join(SIZE_COLUMNS)}) IS NOT NULL AS has_sizes,
+                       coalesce(cpu_limit_cores = coalesce(cpu_request_cores, cpu_limit_cores)
+                           AND memory_limit_bytes = coalesce(memory_request_bytes, memory_limit_bytes),
+                           false) AS tied
+                FROM sizes
+            )
+            SELECT {_KEY}, replicas, replicas AS max_replicas, cpu_limit_cores, memory_limit_bytes,
+                   least(cpu_request_cores, cpu_limit_cores) AS cpu_request_cores,
+                   least(memory_request_bytes, memory_limit_bytes) AS memory_request_bytes,
+                   CASE WHEN NOT has_sizes THEN ''
+                        WHEN bool_and(tied) OVER (PARTITION BY {_WORKLOAD}) THEN 'Guaranteed'
+                        ELSE 'Burstable' END AS qos
+            FROM compared JOIN counts USING ({_KEY})
+            """
+        )
+        return found.to_arrow_table().to_pandas()
+
+    def _open(self, is_parquet: bool) -> None:
+        path = duck.literal_path(self.path)
+        if is_parquet:
+            self._duck.register("raw", self._duck.read_parquet(path, hive_partitioning=False))
+        else:
+            # As text, so that a stray value is reported instead of deciding its column's type.
+            read = "read_csv(?, header = true, all_varchar = true, hive_partitioning = false)"
+            self._duck.execute(f"CREATE TABLE raw AS FROM {read}", [path])
+
+    def _read_samples(self, default_cluster: str) -> None:
+        columns = TypedColumns(self._duck, self.path)
+        if missing := [name for name in REQUIRED_COLUMNS if name not in columns.names]:
+            raise InputError(
+                f"{self.path} has no column {', '.join(missing)}. It needs {', '.join(REQUIRED_COLUMNS)}, "
+                f"and has {', '.join(columns.names)[:300]}."
+            )
+        numbers = ["cpu_cores", "memory_bytes", "oom_kills", *SIZE_COLUMNS]
+        kind, kinds = columns.text("kind"), {name.lower(): name for name in WORKLOAD_APIS}
+        self._duck.execute(
+            f"""
+            CREATE TABLE samples AS
+            SELECT DISTINCT {columns.timestamp("timestamp")} AS moment,
+                   epoch_ms(moment) // {WINDOW_SECONDS * 1000} AS n,
+                   coalesce({columns.text("cluster")}, $cluster) AS cluster,
+                   coalesce({columns.text("namespace")}, 'default') AS namespace,
+                   coalesce(MAP {kinds}[lower({kind})], {kind}, 'Deployment') AS kind,
+                   {columns.text("workload")} AS workload,
+                   coalesce({columns.text("pod")}, '') AS pod,
+                   coalesce({columns.text("container")}, 'main') AS container,
+                   {", ".join(f"{columns.number(name)} AS {name}" for name in numbers)}
+            FROM raw
+            """,
+            {"cluster": default_cluster},
+        )
+        # Spreadsheets save empty rows as separators alone.
+        self._duck.execute(
+            "DELETE FROM samples WHERE moment IS NULL AND workload IS NULL AND cpu_cores IS NULL"
+        )
+        n_rows, n_unplaced = self._duck.execute(
+            "SELECT count(*), count(*) FILTER (moment IS NULL OR workload IS NULL) FROM samples"
+        ).fetchall()[0]
+        if n_unplaced:
+            raise InputError(
+                f"{self.path} has {n_unplaced} rows with no timestamp or workload. Fill or remove them."
+            )
+        if not n_rows:
+            raise InputError(f"{self.path} has no rows, so there is no history to size from.")

@@ -1,0 +1,1 @@
+"""Usage from Prometheus, or from any server that speaks its HTTP API."""

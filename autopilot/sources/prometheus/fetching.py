@@ -1,0 +1,149 @@
+"""Fetches the usage of a whole cluster, a slice at a time, as rows of the `usage` table."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+
+from autopilot.clients import duck
+from autopilot.clients.prometheus import Prometheus
+from autopilot.model.config import ClusterSettings, Config
+from autopilot.model.errors import InputError
+from autopilot.model.owners import Owners, Ref
+from autopilot.model.units import WINDOW_SECONDS, WINDOWS_PER_DAY
+from autopilot.sources.prometheus import ownership, promql, slicing
+from autopilot.sources.prometheus.slicing import Slice
+
+# Slices in memory at once, for each concurrent query.
+_SLICES_PER_WORKER = 4
+
+
+@dataclass(frozen=True)
+class LiveFleet:
+    """What the cluster's inventory adds to the history."""
+
+    owners: Owners
+    containers_by_namespace: Mapping[str, int]
+    #: The (namespace, container) pairs whose CPU limit is sized from their peak.
+    needs_bursts: frozenset[tuple[str, str]]
+
+
+class Fetcher:
+    def __init__(self, client: Prometheus, config: Config, cluster: ClusterSettings, live: LiveFleet) -> None:
+        settings = cluster.prometheus
+        self._client, self._config, self._live, self._cluster_name = client, config, live, cluster.name
+        self._concurrency = settings.concurrency
+        self._duck = duck.connect()
+        self.queries = promql.Queries(promql.parse_selector(settings.selector), settings.rate_window_minutes)
+
+    def plan(self, spans: Sequence[range]) -> list[Slice]:
+        """The slices that may hold data, in order of time."""
+        with ThreadPoolExecutor(self._concurrency) as pool:
+            found = list(pool.map(self._namespaces_with_data, spans))
+        return [
+            piece
+            for span, namespaces in zip(spans, found, strict=True)
+            for piece in slicing.slices(span, namespaces, self._live.containers_by_namespace)
+        ]
+
+    def fetch(self, pieces: Sequence[Slice], end_window: int) -> Iterator[pa.Table]:
+        """Yields each slice's rows, in the order given."""
+        fetch_whole = partial(slicing.in_parts, partial(self._fetch, end_window=end_window))
+        batch_size = self._concurrency * _SLICES_PER_WORKER
+        with ThreadPoolExecutor(self._concurrency) as pool:
+            for start in range(0, len(pieces), batch_size):
+                yield from map(pa.concat_tables, pool.map(fetch_whole, pieces[start : start + batch_size]))
+
+    def _namespaces_with_data(self, span: range) -> list[str]:
+        parts = slicing.in_parts(self._probe, Slice(span, self._config.namespaces))
+        return sorted({namespace for part in parts for namespace in part})
+
+    def _probe(self, piece: Slice) -> list[str]:
+        queries = self.queries.narrowed(namespace=piece.namespaces) if piece.namespaces else self.queries
+        usage_series = [queries.working_set_series()]
+        namespaces = self._client.label_values(
+            "namespace", usage_series + queries.oom_series(), piece.windows
+        )
+        if namespaces and not any(
+            matcher.startswith(("cluster=", "cluster!")) for matcher in queries.matchers
+        ):
+            clusters = self._client.label_values("cluster", usage_series, piece.windows)
+            if len(clusters) > 1:
+                raise InputError(
+                    f"Prometheus at {self._client.address} holds several clusters, whose usage must not be "
+                    f"pooled: {', '.join(clusters[:5])}. Choose one with prometheus.selector in the config, "
+                    f"or with --selector 'cluster=\"{clusters[0]}\"'."
+                )
+        return namespaces
+
+    def _fetch(self, piece: Slice, end_window: int) -> pa.Table:
+        queries, windows = self.queries.narrowed(namespace=piece.namespaces), piece.windows
+        pool_label = self._config.job_pool_label
+        series = self._client.series(ownership.selectors(queries, pool_label) + queries.oom_series(), windows)
+        asked = {
+            "cpu_cores": queries.cpu(),
+            "memory_bytes": queries.memory(),
+            "throttled_share": queries.throttled_share(),
+            "evictions": queries.evictions(),
+        }
+        # The rest are asked only where they can matter, since each costs as much as memory or more.
+        if windows.stop > end_window - WINDOWS_PER_DAY:
+            asked["memory_rss_bytes"] = queries.memory_rss()
+        if killed := [labels for labels in series if labels.get("reason") == "OOMKilled"]:
+            of_killed = queries.narrowed(pod=(labels.get("pod", "") for labels in killed))
+            asked |= {"oom_kills": of_killed.oom_kills(), "oom_limit_bytes": of_killed.memory_limit()}
+        if bursty := [pair for pair in self._live.needs_bursts if pair[0] in piece.namespaces]:
+            namespaces, containers = zip(*bursty, strict=True)
+            asked["cpu_burst_cores"] = queries.narrowed(
+                namespace=namespaces, container=containers
+            ).cpu_burst()
+        return self._assemble(
+            {name: self._client.samples(query, windows) for name, query in asked.items()}, series
+        )
+
+    def _assemble(self, signals: dict[str, pa.Table], series: list[dict[str, str]]) -> pa.Table:
+        """One row for each container and window, with a column for each signal."""
+        with self._duck.cursor() as cursor:
+            for name, samples in signals.items():
+                cursor.register(name, samples)
+            selects = [
+                f"SELECT * RENAME (value AS {name}) FROM {name}" for name in signals if name != "evictions"
+            ]
+            cursor.execute(
+                f"""
+                CREATE TEMP TABLE measured AS
+                {" UNION ALL BY NAME ".join(selects)}
+                UNION ALL BY NAME
+                SELECT namespace, pod, pods.container, "window", value AS evictions
+                FROM evictions JOIN (SELECT DISTINCT namespace, pod, container FROM memory_bytes) pods
+                USING (namespace, pod)
+                UNION ALL BY NAME
+                SELECT {", ".join(f"NULL::DOUBLE AS {n}" for n in _OPTIONAL_SIGNALS)} WHERE false
+                """
+            )
+            pods = cursor.execute("SELECT DISTINCT namespace, 'Pod', pod FROM measured").fetchall()
+            owners = ownership.link(
+                map(Ref._make, pods), series, self._live.owners, self._config.job_pool_label
+            )
+            cursor.register("owners", owners)
+            return cursor.sql(_ONE_ROW_PER_WINDOW, params=[self._cluster_name]).to_arrow_table()
+
+
+_OPTIONAL_SIGNALS = ("memory_rss_bytes", "cpu_burst_cores", "oom_kills", "oom_limit_bytes")
+
+_ONE_ROW_PER_WINDOW = f"""
+    WITH windows AS (
+        SELECT namespace, pod, container, "window",
+               max(COLUMNS(* EXCLUDE (namespace, pod, container, "window")))
+        FROM measured WHERE pod IS NOT NULL AND container IS NOT NULL GROUP BY ALL
+    )
+    SELECT to_timestamp("window"::BIGINT * {WINDOW_SECONDS}) AS window_start, ? AS cluster,
+           namespace, coalesce(kind, '') AS kind, coalesce(workload, '') AS workload, pod, container,
+           cpu_cores, cpu_burst_cores, memory_bytes, memory_rss_bytes, throttled_share, evictions,
+           oom_kills, CASE WHEN oom_kills > 0 THEN oom_limit_bytes END AS oom_limit_bytes
+    FROM windows LEFT JOIN owners USING (namespace, pod)
+    WHERE coalesce(cpu_cores, memory_bytes, oom_kills, evictions) IS NOT NULL
+    ORDER BY namespace, workload, pod, container, "window"
+"""

@@ -1,0 +1,1 @@
+"""From usage to advice on requests. Nothing here sees the sizes in force."""

@@ -1,0 +1,1 @@
+"""Everything that Autopilot stores, as Delta tables."""

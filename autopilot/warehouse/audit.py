@@ -1,0 +1,100 @@
+"""Who approved what, and what became of each patch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import pandas as pd
+
+from autopilot.model.changes import Action, Change, Decision, Outcome, Status, digest
+from autopilot.warehouse import plans
+from autopilot.warehouse.delta import Warehouse
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    decision: Decision
+    approver: str
+    channel: str
+    decided_at: datetime
+
+
+def record_answer(warehouse: Warehouse, plan_id: str, changes: Sequence[Change], answer: Answer) -> None:
+    if changes:
+        rows = pd.DataFrame({"change_id": [change.id for change in changes], "run_id": plan_id})
+        rows = rows.assign(**vars(answer) | {"decision": answer.decision.value})
+        approval_id = digest(
+            plan_id, sorted(rows["change_id"]), answer.channel, answer.decided_at.timestamp()
+        )
+        warehouse.replace("approvals", rows, approval_id=approval_id)
+
+
+def approved_change_ids(warehouse: Warehouse, cluster: str, since: datetime) -> set[str]:
+    """The changes whose last answer was yes. A patch uses that yes up, so a rollback stands."""
+    answers = warehouse.read("approvals", ["decided_at"])
+    # A request that nobody saw does not overrule a person's answer to the same change in another plan.
+    latest = answers[answers["decision"] != Decision.TIMED_OUT].groupby("change_id").last()
+    latest = latest[(latest["decision"] == Decision.APPROVED) & (latest["decided_at"] >= since)]
+    done = warehouse.read("outcomes", cluster=cluster, status=Status.DONE.value)
+    last_patched_at = done.groupby("change_id")["recorded_at"].max().reindex(latest.index)
+    return set(latest.index[~(latest["decided_at"] <= last_patched_at)])
+
+
+def last_patches(warehouse: Warehouse, cluster: str) -> pd.DataFrame:
+    """For each object's UID: when Autopilot last patched it, and whether that was a rollback."""
+    rows = warehouse.read("outcomes", ["recorded_at"], cluster=cluster)
+    # A patch that started and has no outcome may well have landed.
+    unfinished = (rows["status"] == Status.STARTED) & ~rows.duplicated("target_uid", keep="last")
+    latest = rows[(rows["status"] == Status.DONE) | unfinished].groupby("target_uid").last()
+    return pd.DataFrame({"at": latest["recorded_at"], "rolled_back": latest["action"] == Action.ROLLBACK})
+
+
+def last_applied_plan(warehouse: Warehouse) -> str | None:
+    rows = warehouse.read("outcomes", ["recorded_at"], action=Action.APPLY.value, status=Status.STARTED.value)
+    return rows["run_id"].iloc[-1] if len(rows) else None
+
+
+class Journal:
+    """The outcomes of one plan's changes. Open it while holding the cluster's lease."""
+
+    def __init__(self, warehouse: Warehouse, plan_id: str, action: Action, actor: str = "") -> None:
+        self._warehouse, self._plan_id, self._action, self._actor = warehouse, plan_id, action, actor
+        self._last_rows: dict[str, tuple[str, str, str]] = {}
+        self._last_done: dict[str, str] = {}
+        self._unsettled: dict[str, str] = {}
+        for row in warehouse.read("outcomes", ["recorded_at"], run_id=plan_id).itertuples():
+            self._last_rows[row.change_id] = (row.action, row.status, row.detail)
+            if row.status == Status.STARTED:
+                self._unsettled[row.change_id] = row.action
+            elif row.status == Status.DONE or (row.status, row.action) == (Status.UNCHANGED, Action.ROLLBACK):
+                self._last_done[row.change_id] = row.action
+                self._unsettled.pop(row.change_id, None)
+
+    def is_applied(self, change: Change) -> bool:
+        return self._last_done.get(change.id) == Action.APPLY and not self.was_started(
+            change, Action.ROLLBACK
+        )
+
+    def was_started(self, change: Change, action: Action) -> bool:
+        """Whether a patch was begun and never seen to succeed."""
+        return self._unsettled.get(change.id) == action
+
+    def may_be_applied(self, change: Change) -> bool:
+        return self._last_done.get(change.id) == Action.APPLY or change.id in self._unsettled
+
+    def record(self, outcomes: Sequence[Outcome]) -> None:
+        """Leaves out what would only repeat a change's last row."""
+        rows = {o.change.id: (self._action.value, o.status.value, o.detail) for o in outcomes}
+        fresh = [o.change for o in outcomes if self._last_rows.get(o.change.id) != rows[o.change.id]]
+        if not fresh:
+            return
+        patched = fresh if self._action is Action.APPLY else [change.reversed() for change in fresh]
+        frame = plans.change_rows(patched).drop(columns=["target_kind", "target_name", "mode"])
+        frame["change_id"] = [change.id for change in fresh]
+        frame[["action", "status", "detail"]] = [rows[change.id] for change in fresh]
+        now = datetime.now(UTC)
+        frame = frame.assign(run_id=self._plan_id, actor=self._actor, recorded_at=now)
+        self._warehouse.replace(
+            "outcomes", frame, batch_id=digest(self._plan_id, now.timestamp(), fresh[0].id)
+        )
+        self._last_rows |= rows

@@ -1,0 +1,83 @@
+"""Stored usage, and the record of which windows it covers."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from autopilot.model.columns import Integers
+from autopilot.model.inventory import CONTAINER_KEY
+from autopilot.model.units import WINDOW_SECONDS, start_of
+from autopilot.model.usage import Usage
+from autopilot.warehouse.delta import Condition, Warehouse
+
+# A file goes in whole and only once, so this key need only tell apart the samples of one cluster.
+_SAMPLE_KEY = ["window_start", "namespace", "pod", "container"]
+_WINDOW = f"(epoch_ms(window_start) // {WINDOW_SECONDS * 1000})::INTEGER"
+_SIGNALS = [
+    "cpu_cores",
+    "cpu_burst_cores",
+    "memory_bytes",
+    "memory_rss_bytes",
+    "throttled_share",
+    "oom_kills",
+    "oom_limit_bytes",
+    "evictions",
+]
+
+
+def store(warehouse: Warehouse, source: str, rows: pa.Table) -> None:
+    """A sample that is already there is replaced, and none is removed."""
+    if len(rows):
+        first, last = pc.min_max(rows["window_start"]).as_py().values()
+        within: list[Condition] = [
+            ("source", "=", source),
+            ("window_start", ">=", first),
+            ("window_start", "<=", last),
+        ]
+        rows = rows.append_column("source", pa.repeat(source, len(rows)))
+        warehouse.upsert("usage", rows, _SAMPLE_KEY, within)
+
+
+def has_samples(warehouse: Warehouse, source: str, windows: range) -> bool:
+    with warehouse.scan("usage", _between(source, windows)) as cursor:
+        return bool(cursor.execute("SELECT 1 FROM usage LIMIT 1").fetchall())
+
+
+def load(warehouse: Warehouse, source: str, containers: pd.DataFrame, windows: range) -> Usage:
+    """The samples of these containers, which are numbered in the order given."""
+    conditions = _between(source, windows)
+    # Files are sorted by name, so these let a shard skip most of what belongs to the others.
+    for column in ("namespace", "workload"):
+        conditions += [(column, ">=", containers[column].min()), (column, "<=", containers[column].max())]
+    wanted = containers[CONTAINER_KEY].assign(position=np.arange(len(containers), dtype=np.int32))
+    signals = ", ".join(f"coalesce({signal}, 'NaN') AS {signal}" for signal in _SIGNALS)
+    with warehouse.scan("usage", conditions) as cursor:
+        cursor.register("wanted", wanted)
+        columns = cursor.execute(
+            f"""SELECT position AS container, hash(pod) AS pod, {_WINDOW} AS "window", {signals}
+                FROM usage JOIN wanted USING ({", ".join(CONTAINER_KEY)})"""
+        ).fetchnumpy()
+    arrays = {name: np.asarray(values) for name, values in columns.items()}
+    return Usage(n_containers=len(containers), end_window=windows.stop, **arrays)
+
+
+def covered_windows(warehouse: Warehouse, source: str, scope: str, windows: range) -> Integers:
+    with warehouse.scan("coverage", [*_between(source, windows), ("scope", "=", scope)]) as cursor:
+        return np.asarray(cursor.execute(f"SELECT {_WINDOW} AS n FROM coverage").fetchnumpy()["n"])
+
+
+def mark_covered(warehouse: Warehouse, source: str, scope: str, windows: Integers) -> None:
+    if len(windows):
+        starts = pd.to_datetime(windows.astype(np.int64) * WINDOW_SECONDS, unit="s", utc=True)
+        rows = pd.DataFrame({"source": source, "scope": scope, "window_start": starts})
+        within = [*_between(source, range(windows.min(), windows.max() + 1)), ("scope", "=", scope)]
+        warehouse.upsert("coverage", rows, ["window_start"], within)
+
+
+def _between(source: str, windows: range) -> list[Condition]:
+    return [
+        ("source", "=", source),
+        ("window_start", ">=", start_of(windows.start)),
+        ("window_start", "<", start_of(windows.stop)),
+    ]

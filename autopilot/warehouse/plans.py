@@ -1,0 +1,74 @@
+"""Plans. The manifest goes in last, so a reader sees a whole plan or none."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+
+import pandas as pd
+
+from autopilot import __version__
+from autopilot.model.changes import Change, Edit
+from autopilot.model.errors import InputError
+from autopilot.model.inventory import CONTAINER_KEY, WORKLOAD_KEY
+from autopilot.model.plan import Plan
+from autopilot.warehouse.delta import Warehouse
+
+LATEST = "latest"
+
+_RANKING = [
+    "urgent DESC",
+    "recommended_monthly_saving DESC NULLS LAST",
+    "recommended_memory_request_bytes DESC NULLS LAST",
+    *CONTAINER_KEY,
+]
+
+
+def is_committed(warehouse: Warehouse, run_id: str) -> bool:
+    return not warehouse.read("plans", run_id=run_id).empty
+
+
+def commit(
+    warehouse: Warehouse,
+    run_id: str,
+    verdicts: pd.DataFrame,
+    changes: Sequence[Change],
+    warnings: Sequence[str],
+    failures: Sequence[str],
+) -> None:
+    warehouse.replace("verdicts", verdicts, run_id=run_id)
+    warehouse.replace("changes", change_rows(changes), run_id=run_id)
+    manifest = {
+        "created_at": datetime.now(UTC),
+        "autopilot_version": __version__,
+        "warnings": list(warnings),
+        "failures": list(failures),
+    }
+    warehouse.replace("plans", pd.DataFrame([manifest]), run_id=run_id)
+
+
+def load(warehouse: Warehouse, plan_id: str) -> Plan:
+    manifests = warehouse.read("plans", ["created_at"], **({} if plan_id == LATEST else {"run_id": plan_id}))
+    if manifests.empty:
+        recent = ", ".join(warehouse.read("plans", ["created_at DESC"])["run_id"].head(3))
+        hint = f"The latest are {recent}." if recent else "Make one with `autopilot run`."
+        raise InputError(f"There is no plan {plan_id!r} in {warehouse.location}. {hint}")
+    manifest = manifests.iloc[-1]
+    run_id = manifest["run_id"]
+    rows = warehouse.read("changes", WORKLOAD_KEY, run_id=run_id).drop(columns=["run_id", "change_id"])
+    return Plan(
+        id=run_id,
+        created_at=manifest["created_at"].to_pydatetime(),
+        containers=warehouse.read("verdicts", _RANKING, run_id=run_id),
+        changes=tuple(
+            Change(**row | {"edits": tuple(Edit(**edit) for edit in json.loads(row["edits"]))})
+            for row in rows.to_dict("records")
+        ),
+        warnings=tuple(manifest["warnings"]),
+        failures=tuple(manifest["failures"]),
+    )
+
+
+def change_rows(changes: Sequence[Change]) -> pd.DataFrame:
+    rows = [asdict(change) | {"change_id": change.id} for change in changes]
+    return pd.DataFrame([row | {"edits": json.dumps(row["edits"])} for row in rows])

@@ -1,0 +1,264 @@
+-- The warehouse's tables. This file is their only definition.
+-- A null number is unknown or absent. A `run_id` is also the id of the plan that the run commits.
+
+CREATE TABLE schema_version (
+    version INTEGER NOT NULL
+);
+
+-- One row for each container of each pod in each 5-minute window.
+CREATE TABLE usage (
+    source           VARCHAR NOT NULL,  -- names one cluster as one Prometheus sees it, or one file's content
+    window_start     TIMESTAMPTZ NOT NULL,
+    cluster          VARCHAR NOT NULL,
+    namespace        VARCHAR NOT NULL,
+    kind             VARCHAR NOT NULL,  -- kind and workload are empty where the pod's owner is unknown
+    workload         VARCHAR NOT NULL,
+    pod              VARCHAR NOT NULL,
+    container        VARCHAR NOT NULL,
+    cpu_cores        FLOAT,             -- the mean
+    cpu_burst_cores  FLOAT,             -- the highest rate between two scrapes
+    memory_bytes     DOUBLE,            -- the peak working set
+    memory_rss_bytes FLOAT,             -- the peak resident set
+    throttled_share  FLOAT,             -- throttled CPU periods over all CPU periods
+    oom_kills        FLOAT,
+    oom_limit_bytes  DOUBLE,            -- the memory limit in force at a kill
+    evictions        FLOAT
+);
+
+-- The windows that need not be fetched again.
+CREATE TABLE coverage (
+    source       VARCHAR NOT NULL,
+    scope        VARCHAR NOT NULL,  -- names the list of namespaces that was asked for
+    window_start TIMESTAMPTZ NOT NULL
+);
+
+-- One row for each configured cluster of a run, written once its usage and inventory are in.
+CREATE TABLE extractions (
+    run_id     VARCHAR NOT NULL,
+    extraction VARCHAR NOT NULL,  -- the cluster's name in the config
+    source     VARCHAR,
+    as_of      TIMESTAMPTZ,       -- the end of the last window: the run's present
+    n_shards   INTEGER NOT NULL DEFAULT 0,
+    warnings   VARCHAR[] NOT NULL DEFAULT [],
+    error      VARCHAR NOT NULL DEFAULT ''
+);
+
+-- Each container as the run found it. Later stages work from this, not from the cluster.
+CREATE TABLE inventory (
+    run_id     VARCHAR NOT NULL,
+    extraction VARCHAR NOT NULL,
+    shard      INTEGER NOT NULL,
+    cluster    VARCHAR NOT NULL,
+    namespace  VARCHAR NOT NULL,
+    kind       VARCHAR NOT NULL,
+    workload   VARCHAR NOT NULL,
+    container  VARCHAR NOT NULL,
+
+    -- The object that holds the pod template. Empty in a run without a cluster.
+    target_kind VARCHAR NOT NULL DEFAULT '',
+    target_name VARCHAR NOT NULL DEFAULT '',
+    target_uid  VARCHAR NOT NULL DEFAULT '',
+    resources   VARCHAR NOT NULL DEFAULT 'null',  -- the template's resources block, as JSON
+
+    -- What a new pod gets, with Kubernetes' and the LimitRange's defaults filled in.
+    cpu_request_cores    DOUBLE,
+    cpu_limit_cores      DOUBLE,
+    memory_request_bytes DOUBLE,
+    memory_limit_bytes   DOUBLE,
+
+    -- Policy, from the config and the annotations.
+    mode                   VARCHAR NOT NULL,
+    job_class              VARCHAR NOT NULL,
+    oom_tolerance          VARCHAR NOT NULL,
+    cpu_owner_min_cores    DOUBLE,
+    cpu_owner_max_cores    DOUBLE,
+    memory_owner_min_bytes DOUBLE,
+    memory_owner_max_bytes DOUBLE,
+    cpu_limit_required     BOOLEAN NOT NULL,
+    memory_limit_required  BOOLEAN NOT NULL,
+    policy_error           VARCHAR NOT NULL,
+
+    replicas             INTEGER NOT NULL,
+    max_replicas         INTEGER NOT NULL,                -- the HPA's maximum, or else replicas
+    surge_pods           INTEGER NOT NULL DEFAULT 0,      -- extra pods during a rollout
+    qos                  VARCHAR NOT NULL,                -- empty where a file gives no sizes
+    injected             BOOLEAN NOT NULL DEFAULT false,  -- in the pods but not in the template
+    heap_setting         VARCHAR NOT NULL DEFAULT '',     -- the name of what sizes its heap
+    has_pod_resources    BOOLEAN NOT NULL DEFAULT false,
+    rollout_note         VARCHAR NOT NULL DEFAULT '',     -- why a patch would not restart its pods
+    owner                VARCHAR NOT NULL DEFAULT '',     -- the operator's resource that controls it
+    vpa                  VARCHAR NOT NULL DEFAULT '',     -- the active VPA that targets it
+    hpa                  VARCHAR NOT NULL DEFAULT '',
+    cpu_scaled_by_hpa    BOOLEAN NOT NULL DEFAULT false,
+    memory_scaled_by_hpa BOOLEAN NOT NULL DEFAULT false,
+
+    -- The tightest of the namespace's LimitRanges, for a container and for a pod.
+    cpu_range_min_cores        DOUBLE,
+    cpu_range_max_cores        DOUBLE,
+    cpu_range_ratio            DOUBLE,
+    memory_range_min_bytes     DOUBLE,
+    memory_range_max_bytes     DOUBLE,
+    memory_range_ratio         DOUBLE,
+    cpu_pod_range_min_cores    DOUBLE,
+    cpu_pod_range_max_cores    DOUBLE,
+    cpu_pod_range_ratio        DOUBLE,
+    memory_pod_range_min_bytes DOUBLE,
+    memory_pod_range_max_bytes DOUBLE,
+    memory_pod_range_ratio     DOUBLE,
+
+    -- Allocatable on the largest node that it may use. For a DaemonSet, on the smallest.
+    cpu_node_cores    DOUBLE,
+    memory_node_bytes DOUBLE,
+
+    -- The least that is left of the quotas that cover it.
+    quota                           VARCHAR NOT NULL DEFAULT '',
+    cpu_quota_request_room_cores    DOUBLE,
+    cpu_quota_limit_room_cores      DOUBLE,
+    memory_quota_request_room_bytes DOUBLE,
+    memory_quota_limit_room_bytes   DOUBLE,
+    quota_pod_room                  DOUBLE,
+
+    -- OOM kills that its live pods still show.
+    live_oom_age_seconds DOUBLE,
+    live_oom_limit_bytes DOUBLE,
+
+    -- Autopilot's own last patch of the target.
+    change_age_seconds DOUBLE,
+    rolled_back        BOOLEAN NOT NULL DEFAULT false
+);
+
+-- The recommender's advice on requests, and the measurements beside it.
+CREATE TABLE recommendations (
+    run_id     VARCHAR NOT NULL,
+    extraction VARCHAR NOT NULL,
+    shard      INTEGER NOT NULL,
+    cluster    VARCHAR NOT NULL,
+    namespace  VARCHAR NOT NULL,
+    kind       VARCHAR NOT NULL,
+    workload   VARCHAR NOT NULL,
+    container  VARCHAR NOT NULL,
+
+    method              VARCHAR NOT NULL,  -- the recommender and its version
+    autopilot_version   VARCHAR NOT NULL,
+    cpu_statistic       VARCHAR NOT NULL,
+    memory_statistic    VARCHAR NOT NULL,
+    cpu_advice_cores    DOUBLE,
+    memory_advice_bytes DOUBLE,
+    cpu_weekly_cores    DOUBLE,            -- the same statistic over 7 days, with no decay
+    memory_weekly_bytes DOUBLE,
+
+    cpu_history_seconds       DOUBLE,           -- from the first sample to the last
+    memory_history_seconds    DOUBLE,
+    cpu_observed_hours        DOUBLE,           -- hours that hold a sample
+    memory_observed_hours     DOUBLE,
+    cpu_sample_age_seconds    DOUBLE,           -- since the last sample
+    memory_sample_age_seconds DOUBLE,
+    windows_per_run           DOUBLE,           -- the mean length of an unbroken stretch of samples
+    running_share             DOUBLE,           -- of the windows since its first sample
+    cpu_peak_cores            DOUBLE,           -- of any replica, over the whole history
+    memory_peak_bytes         DOUBLE,
+    cpu_burst_cores           DOUBLE,
+    cpu_burst_history_seconds DOUBLE,
+    cpu_typical_pod_cores     DOUBLE,           -- the median of its pods' means over the last day
+    cpu_busiest_pod_cores     DOUBLE,
+    throttled_share           DOUBLE,           -- over the last day, or since the last change
+    memory_day_mean_bytes     DOUBLE,           -- of the hungriest replica, over the last day
+    memory_day_peak_bytes     DOUBLE,
+    memory_rss_day_peak_bytes DOUBLE,
+    week_oom_kills            DOUBLE,
+    week_evictions            DOUBLE,
+    oom_limit_bytes           DOUBLE,           -- the highest limit at which it was killed
+    unsized_oom_age_seconds   DOUBLE            -- since the last kill with no limit on record
+);
+
+-- What the guardrails allow for each container. Only a run that has a row in `plans` is complete.
+CREATE TABLE verdicts (
+    run_id     VARCHAR NOT NULL,
+    extraction VARCHAR NOT NULL,
+    shard      INTEGER NOT NULL,
+    cluster    VARCHAR NOT NULL,
+    namespace  VARCHAR NOT NULL,
+    kind       VARCHAR NOT NULL,
+    workload   VARCHAR NOT NULL,
+    container  VARCHAR NOT NULL,
+    mode       VARCHAR NOT NULL,
+    replicas   INTEGER NOT NULL,
+
+    current_cpu_request_cores        DOUBLE,
+    current_cpu_limit_cores          DOUBLE,
+    current_memory_request_bytes     DOUBLE,
+    current_memory_limit_bytes       DOUBLE,
+    recommended_cpu_request_cores    DOUBLE,
+    recommended_cpu_limit_cores      DOUBLE,
+    recommended_memory_request_bytes DOUBLE,
+    recommended_memory_limit_bytes   DOUBLE,
+    planned_cpu_request_cores        DOUBLE,
+    planned_cpu_limit_cores          DOUBLE,
+    planned_memory_request_bytes     DOUBLE,
+    planned_memory_limit_bytes       DOUBLE,
+
+    method                     VARCHAR NOT NULL,
+    cpu_statistic              VARCHAR NOT NULL,
+    memory_statistic           VARCHAR NOT NULL,
+    recommended_monthly_saving DOUBLE,
+    planned_monthly_saving     DOUBLE,
+    urgent                     BOOLEAN NOT NULL,    -- it answers an OOM kill or an eviction
+    verdict                    VARCHAR,             -- change, keep or blocked
+    guardrails                 VARCHAR[] NOT NULL,  -- the rules that stood in its way
+    reasons                    VARCHAR[] NOT NULL,
+    change_id                  VARCHAR              -- null unless `apply` would patch it
+);
+
+-- Where shards stage their rows until the shared budgets have been applied.
+CREATE TABLE staged_verdicts AS FROM verdicts;
+
+CREATE TABLE changes (
+    run_id      VARCHAR NOT NULL,
+    change_id   VARCHAR NOT NULL,  -- a hash of cluster, target_uid and edits
+    cluster     VARCHAR NOT NULL,
+    namespace   VARCHAR NOT NULL,
+    kind        VARCHAR NOT NULL,
+    workload    VARCHAR NOT NULL,
+    target_kind VARCHAR NOT NULL,
+    target_name VARCHAR NOT NULL,
+    target_uid  VARCHAR NOT NULL,
+    mode        VARCHAR NOT NULL,  -- approve or auto
+    edits       VARCHAR NOT NULL   -- JSON: each container's resources, before and after
+);
+
+-- The manifest. It is written last, and a plan never changes once it is here.
+CREATE TABLE plans (
+    run_id            VARCHAR NOT NULL,
+    created_at        TIMESTAMPTZ NOT NULL,
+    autopilot_version VARCHAR NOT NULL,
+    warnings          VARCHAR[] NOT NULL,
+    failures          VARCHAR[] NOT NULL  -- the clusters that were left out, and why
+);
+
+CREATE TABLE approvals (
+    approval_id VARCHAR NOT NULL,  -- shared by the changes that one answer covers
+    run_id      VARCHAR NOT NULL,
+    change_id   VARCHAR NOT NULL,
+    decision    VARCHAR NOT NULL,  -- approved, rejected or timed_out
+    approver    VARCHAR NOT NULL,
+    channel     VARCHAR NOT NULL,  -- airflow, cli or policy
+    decided_at  TIMESTAMPTZ NOT NULL
+);
+
+-- Each attempt to apply or undo a change: a `started` row before the patch, and another after it.
+CREATE TABLE outcomes (
+    batch_id    VARCHAR NOT NULL,
+    run_id      VARCHAR NOT NULL,
+    change_id   VARCHAR NOT NULL,
+    cluster     VARCHAR NOT NULL,
+    namespace   VARCHAR NOT NULL,
+    kind        VARCHAR NOT NULL,
+    workload    VARCHAR NOT NULL,
+    target_uid  VARCHAR NOT NULL,
+    action      VARCHAR NOT NULL,  -- apply or rollback
+    status      VARCHAR NOT NULL,  -- started, done, unchanged, refused or failed
+    detail      VARCHAR NOT NULL,
+    edits       VARCHAR NOT NULL,  -- JSON, as in `changes`; reversed for a rollback
+    actor       VARCHAR NOT NULL,  -- the Kubernetes identity that made the patch
+    recorded_at TIMESTAMPTZ NOT NULL
+);
