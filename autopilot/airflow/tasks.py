@@ -46,13 +46,14 @@ class Tasks:
 
     def extract(self, cluster: str) -> None:
         context = self._context
-        if context.config.usage_file is None:
-            context = self._connected([cluster], connections.with_kubernetes, connections.with_prometheus)
-        if asked := self._airflow["params"].get("namespaces"):
-            covered = context.config.namespaces
-            if outside := [name for name in asked if covered and name not in covered]:
-                raise InputError(f"The config's namespaces do not include {', '.join(outside)}.")
-            context = replace(context, config=context.config.updated(namespaces=tuple(asked)))
+        with extract.recording_failure(context, self._run_id, cluster):
+            if context.config.usage_file is None:
+                context = self._connected([cluster], connections.with_kubernetes, connections.with_prometheus)
+            if asked := self._airflow["params"].get("namespaces"):
+                covered = context.config.namespaces
+                if outside := [name for name in asked if covered and name not in covered]:
+                    raise InputError(f"The config's namespaces do not include {', '.join(outside)}.")
+                context = replace(context, config=context.config.updated(namespaces=tuple(asked)))
         extract.extract(context, self._run_id, cluster)
 
     def list_shards(self) -> list[list[Any]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from autopilot.clients.kubernetes import Kubernetes, Object
@@ -39,7 +40,9 @@ def read(client: Kubernetes, config: Config, now: datetime) -> ClusterInventory:
         except pod_specs.MALFORMED as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else error
             warnings.append(f"{'/'.join(workload.ref)} cannot be read, and is left out: {cause}.")
-    return ClusterInventory(pd.DataFrame(rows), owners, warnings, snapshot.cluster_uid)
+    return ClusterInventory(
+        pd.DataFrame(rows).fillna(np.nan).infer_objects(), owners, warnings, snapshot.cluster_uid
+    )
 
 
 class _Describer:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     NonNegativeFloat,
     PositiveFloat,
@@ -29,6 +30,8 @@ def _located(path: Path, info: ValidationInfo) -> Path:
 
 
 Location = Annotated[Path, AfterValidator(_located)]
+# YAML reads a tenant's id such as 42 as a number.
+HeaderValue = Annotated[SecretStr, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", coerce_numbers_to_str=True)]
 
@@ -37,7 +40,7 @@ class PrometheusSettings(Settings):
     url: SecretStr | None = None
     connection: str = "autopilot_prometheus"
     selector: str = ""
-    headers: dict[str, Annotated[SecretStr, Field(coerce_numbers_to_str=True)]] = Field(default_factory=dict)
+    headers: dict[str, HeaderValue] = Field(default_factory=dict)
     bearer_token_file: Location | None = None
     ca_file: Location | None = None
     concurrency: int = Field(default=4, ge=1, le=64)

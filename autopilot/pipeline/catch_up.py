@@ -68,8 +68,8 @@ def update(
     if not writer.n_rows and not history.has_samples(warehouse, source, wanted):
         raise InputError(
             f"Prometheus at {client.address} has no history of {fetcher.queries.working_set_series()} "
-            f"in the last {config.history_days} days. Check that it scrapes the kubelets' cAdvisor metrics, "
-            "and check the selector and the namespaces."
+            f"in the last {config.history_days} days. Check that it scrapes the kubelets' cAdvisor "
+            "metrics, and check the selector and the namespaces."
         )
     return History(source, end_window, writer.warnings())
 

@@ -1,5 +1,7 @@
 """The extract stage: one cluster's usage and inventory go into the warehouse."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -33,17 +35,11 @@ def cluster_names(config: Config) -> list[str]:
 
 
 def extract(context: Context, run_id: str, name: str, now: datetime | None = None) -> None:
-    """A failure is recorded as well as raised, so that the plan can say what it lacks."""
     warehouse, config = context.warehouse, context.config
     if plans.is_committed(warehouse, run_id):
         return
-    try:
+    with recording_failure(context, run_id, name):
         containers, found = _read(context, config.cluster(name), now or datetime.now(UTC))
-    except AutopilotError as error:
-        warehouse.replace(
-            "extractions", pd.DataFrame({"error": [str(error)]}), run_id=run_id, extraction=name
-        )
-        raise
     containers = containers.sort_values(CONTAINER_KEY, ignore_index=True)
     containers["shard"] = _shard_numbers(containers, config)
     warehouse.replace("inventory", containers, run_id=run_id, extraction=name)
@@ -54,6 +50,17 @@ def extract(context: Context, run_id: str, name: str, now: datetime | None = Non
         "warnings": found.warnings,
     }
     warehouse.replace("extractions", pd.DataFrame([summary]), run_id=run_id, extraction=name)
+
+
+@contextmanager
+def recording_failure(context: Context, run_id: str, name: str) -> Iterator[None]:
+    """A failure is recorded as well as raised, so that the plan can say what it lacks."""
+    try:
+        yield
+    except AutopilotError as error:
+        failure = pd.DataFrame({"error": [str(error)]})
+        context.warehouse.replace("extractions", failure, run_id=run_id, extraction=name)
+        raise
 
 
 def shards(context: Context, run_id: str) -> list[Shard]:

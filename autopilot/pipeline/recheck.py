@@ -15,9 +15,17 @@ from autopilot.model.config import Config
 from autopilot.model.inventory import CONTAINER_KEY, Inventory
 from autopilot.model.units import RESOURCE_KEYS
 
+# Past this, one list of each kind for the whole cluster is quicker.
+MAX_NAMESPACES_ONE_BY_ONE = 20
+
+_NOT_FOUND = "It was deleted or recreated, or this is not the cluster that was planned for."
+
 
 def objections(client: Kubernetes, config: Config, changes: Sequence[Change]) -> dict[str, str]:
     """By change id. Whether the object and its sizes are still the same is the patch's own check."""
+    namespaces = tuple(sorted({change.namespace for change in changes}))
+    if config.namespaces or len(namespaces) <= MAX_NAMESPACES_ONE_BY_ONE:
+        config = config.updated(namespaces=namespaces)
     containers = cluster_inventory.read(client, config, datetime.now(UTC)).containers
     if containers.empty:
         return {change.id: _NOT_FOUND for change in changes}
@@ -25,12 +33,6 @@ def objections(client: Kubernetes, config: Config, changes: Sequence[Change]) ->
     live = _Live(Inventory.from_frame(containers), containers["target_uid"].tolist())
     found = {change.id: next(live.objections(change), None) for change in changes}
     return {change_id: reason for change_id, reason in found.items() if reason}
-
-
-_NOT_FOUND = (
-    "It was deleted or recreated, or it is outside the configured namespaces, "
-    "or this is not the cluster that was planned for."
-)
 
 
 class _Live:

@@ -5,7 +5,7 @@ from pathlib import Path
 from autopilot.clients import duck
 from autopilot.forecast.histograms import BUCKETS
 from autopilot.model.errors import InputError
-from autopilot.model.units import CPU, MEMORY
+from autopilot.model.units import CPU, MEMORY, MIB
 
 _MISSING = "('', 'na', 'n/a', 'nan', 'null', 'none', '-')"
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
@@ -50,6 +50,9 @@ class TypedColumns:
         self._refuse(
             name, f"{number} NOT BETWEEN 0 AND {largest}", f"between 0 and {largest:.4g}; check its unit"
         )
+        if name.endswith("_bytes"):
+            in_larger_units = f"{number} > 0 AND (SELECT max({number}) FROM raw) < {MIB}"
+            self._refuse(name, in_larger_units, "in bytes, and no row reaches 1 MiB; check its unit")
         return number
 
     def timestamp(self, name: str) -> str:

@@ -19,8 +19,6 @@ from autopilot.clients import duck
 from autopilot.model.errors import InputError, ServerError
 from autopilot.warehouse.schema import SCHEMA_VERSION, Rows, Schema
 
-_PARTITIONS = {"usage": ["source"]}
-
 #: A column, a comparison and a value, as in ("run_id", "=", "20270102-1800").
 Condition = tuple[str, str, str | int | datetime]
 
@@ -35,6 +33,8 @@ _retry_on_conflict = tenacity.retry(
 
 class Warehouse:
     def __init__(self, location: Path, *, create: bool = False) -> None:
+        if set(str(location)) & set("[]|"):
+            raise InputError(f"Delta tables cannot be kept at {location}. Choose a path without [, ] or |.")
         self.location = location
         self._schema = Schema()
         self._duck = duck.connect()
@@ -65,9 +65,7 @@ class Warehouse:
                 rows = cursor.read_parquet(list(map(duck.literal_path, files)), hive_partitioning=False)
             else:
                 rows = cursor.from_arrow(self._schema.empty(table))
-            # A partition's value is not in its files, and choosing the files has already applied it.
-            unapplied = [c for c in conditions if c[0] not in _PARTITIONS.get(table, ())]
-            cursor.register(table, rows.filter(_predicate(unapplied)))
+            cursor.register(table, rows.filter(_predicate(conditions)))
             yield cursor
 
     def replace(self, table: str, rows: Rows, **equal_to: str | int) -> None:
@@ -116,7 +114,7 @@ class Warehouse:
         self.location.mkdir(parents=True, exist_ok=True)
         for table in self._schema.tables():
             columns = self._schema.empty(table).schema
-            DeltaTable.create(self.location / table, columns, "ignore", partition_by=_PARTITIONS.get(table))
+            DeltaTable.create(self.location / table, columns, "ignore")
         self.replace("schema_version", pd.DataFrame(index=[0]), version=SCHEMA_VERSION)
 
     @contextmanager

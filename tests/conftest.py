@@ -1,0 +1,84 @@
+import itertools
+import os
+from contextlib import ExitStack, contextmanager
+
+import pytest
+from hypothesis import settings
+
+from tests.support import kubernetes, prometheus
+from tests.support.processes import ROOT, MissingServerError
+from tests.support.product import Autopilot
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@contextmanager
+def _needing_a_server():
+    try:
+        yield
+    except MissingServerError as missing:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(missing))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _away_from_real_settings(tmp_path_factory):
+    """No test may find the developer's own cluster, config or warehouse."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("AUTOPILOT_CONFIG", "AUTOPILOT_WAREHOUSE", "KUBERNETES_SERVICE_HOST"):
+            patch.delenv(name, raising=False)
+        for name in [name for name in os.environ if name.startswith("AIRFLOW_CONN_")]:
+            patch.delenv(name)
+        patch.setenv("KUBECONFIG", str(tmp_path_factory.mktemp("home") / "no-kubeconfig"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    with _needing_a_server(), kubernetes.serving(tmp_path_factory.mktemp("kubernetes")) as running:
+        yield running
+
+
+@pytest.fixture
+def namespace(cluster):
+    return cluster.namespace()
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts a Prometheus that holds a history, and gives its URL."""
+    numbers = itertools.count()
+    with ExitStack() as stack:
+
+        def start(history, *flags):
+            folder = tmp_path / f"prometheus-{next(numbers)}"
+            with _needing_a_server():
+                prometheus.backfill(folder, history)
+                return stack.enter_context(prometheus.serving(folder, *flags))
+
+        yield start
+
+
+@pytest.fixture
+def autopilot(tmp_path):
+    return Autopilot(tmp_path)
+
+
+@pytest.fixture
+def plan_live(autopilot, cluster, namespace):
+    """Runs on the test's namespace, with no more rights than deploy/read-role.yaml gives."""
+
+    def run(url, *arguments):
+        return autopilot.run(
+            "--prometheus", url, "--kubeconfig", cluster.kubeconfig("reader"), "-n", namespace, *arguments
+        )
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def traces():
+    folder = ROOT.parent / "shared" / "traces"
+    if not folder.is_dir():
+        pytest.skip("the public traces are not in ../shared/traces")
+    return folder

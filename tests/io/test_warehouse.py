@@ -1,0 +1,99 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import pandas as pd
+import pytest
+
+from autopilot.model import config
+from autopilot.model.errors import InputError, ServerError
+from autopilot.pipeline import check, extract, recommend
+from autopilot.pipeline.context import Context
+from autopilot.sources import synthetic
+from autopilot.warehouse import plans
+from autopilot.warehouse.delta import Warehouse
+from autopilot.warehouse.schema import Schema
+
+
+@pytest.fixture
+def context(tmp_path):
+    synthetic.write(tmp_path / "usage.parquet", datetime(2026, 5, 1, tzinfo=UTC))
+    settings = config.load(usage_file=tmp_path / "usage.parquet", warehouse=tmp_path / "my warehouse (100%*)")
+    return Context(settings, Warehouse(settings.warehouse, create=True))
+
+
+def run_stages(context, times=1):
+    for _ in range(times):
+        extract.extract(context, "run", "default")
+    for shard in extract.shards(context, "run") * times:
+        recommend.recommend(context, shard)
+        check.check_workloads(context, shard)
+    check.check_fleet(context, "run", ["default"])
+
+
+def row_counts(warehouse):
+    return {table: len(warehouse.read(table)) for table in Schema().tables()}
+
+
+def test_repeated_stages_write_no_duplicates_and_a_plan_never_changes(context):
+    run_stages(context, times=2)
+    counts, plan = row_counts(context.warehouse), plans.load(context.warehouse, "run")
+    assert counts["usage"] == len(pd.read_parquet(context.config.usage_file))
+    assert {counts[table] for table in ("inventory", "recommendations", "verdicts")} == {len(synthetic.FLEET)}
+
+    synthetic.write(context.config.usage_file, datetime(2026, 6, 1, tzinfo=UTC), seed=1)
+    run_stages(context)
+    assert row_counts(context.warehouse) == counts
+    assert plans.load(context.warehouse, "run").containers.equals(plan.containers)
+
+
+def test_a_plan_whose_commit_broke_off_is_not_there_until_the_retry(context, monkeypatch):
+    replace = Warehouse.replace
+
+    def full_disk(self, table, rows, **equal_to):
+        if table == "changes":
+            raise ServerError("no space left")
+        replace(self, table, rows, **equal_to)
+
+    with monkeypatch.context() as patch, pytest.raises(ServerError):
+        patch.setattr(Warehouse, "replace", full_disk)
+        run_stages(context)
+    with pytest.raises(InputError, match="There is no plan"):
+        plans.load(context.warehouse, "run")
+
+    check.check_fleet(context, "run", ["default"])
+    assert len(plans.load(context.warehouse, "run").containers) == len(synthetic.FLEET)
+
+
+def test_a_newer_schema_is_refused(context):
+    context.warehouse.replace("schema_version", pd.DataFrame(index=[0]), version=2)
+    with pytest.raises(InputError, match=r"has schema version 2.*Upgrade Autopilot"):
+        Warehouse(context.config.warehouse, create=True)
+
+
+def test_reading_creates_nothing(autopilot):
+    result = autopilot("rollback", "latest")
+    assert (result.exit_code, "There is no warehouse at" in result.err) == (2, True)
+    assert not autopilot.location.exists()
+
+
+def test_processes_can_create_and_write_at_once(tmp_path):
+    program = """
+import sys, pathlib, pandas
+from autopilot.warehouse.delta import Warehouse
+warehouse = Warehouse(pathlib.Path(sys.argv[1]), create=True)
+for name in [sys.argv[2], "shared"] * 4:
+    warehouse.replace("extractions", pandas.DataFrame({"n_shards": [1]}), run_id="run", extraction=name)
+"""
+    with ThreadPoolExecutor() as pool:
+        list(
+            pool.map(
+                lambda name: subprocess.run([sys.executable, "-c", program, tmp_path, name], check=True),
+                "abcd",
+            )
+        )
+    assert Warehouse(tmp_path).read("extractions", ["extraction"])["extraction"].tolist() == [
+        *"abcd",
+        "shared",
+    ]

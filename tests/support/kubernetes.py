@@ -1,0 +1,143 @@
+"""A real control plane with no kubelet: pods are created, and stay Pending."""
+
+import json
+import secrets
+import subprocess
+from contextlib import ExitStack, contextmanager
+
+import yaml
+
+from autopilot.clients.kubernetes import Kubernetes
+from autopilot.model.config import ClusterSettings
+from autopilot.model.kinds import pod_spec_path
+from tests.support import manifests
+from tests.support.processes import ROOT, free_port, program, running, wait_for
+
+# `reader` and `applier` hold exactly the roles in deploy/, and `nobody` holds none.
+USERS = ("admin", "reader", "applier", "nobody")
+_CONTROLLERS = "deployment,replicaset,replicationcontroller,resourcequota,serviceaccount"
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder = folder
+        self.api = Kubernetes(ClusterSettings(kubeconfig=self.kubeconfig("admin")))
+
+    def kubeconfig(self, user):
+        return self.folder / f"{user}.kubeconfig"
+
+    def path(self, body, named=True):
+        version, metadata = body["apiVersion"], body["metadata"]
+        parts = ["/apis" if "/" in version else "/api", version]
+        parts += ["namespaces", metadata["namespace"]] if "namespace" in metadata else []
+        return "/".join([*parts, body["kind"].lower() + "s", *([metadata["name"]] if named else [])])
+
+    def create(self, body):
+        return self.api.send("POST", self.path(body, named=False), body)
+
+    def get(self, body):
+        return self.api.get(self.path(body))
+
+    def delete(self, body):
+        self.api.send("DELETE", self.path(body))
+
+    def merge(self, body, patch, subresource=""):
+        kind = "application/merge-patch+json"
+        return self.api.send("PATCH", self.path(body) + subresource, patch, content_type=kind)
+
+    def namespace(self, annotations=None):
+        name = f"team-{secrets.token_hex(3)}"
+        self.create(manifests.manifest("v1", "Namespace", None, name, annotations))
+        wait_for(
+            lambda: self.api.get(f"/api/v1/namespaces/{name}/serviceaccounts/default"), "a service account"
+        )
+        return name
+
+    def pods(self, namespace, at_least):
+        def listed():
+            pods = self.api.list_all(f"/api/v1/namespaces/{namespace}/pods")
+            return len(pods) >= at_least and [pod | {"apiVersion": "v1", "kind": "Pod"} for pod in pods]
+
+        return wait_for(listed, "pods")
+
+    def mark_oom_killed(self, pod, at):
+        """Reports a kill as the kubelet would."""
+        ended = {
+            "terminated": {"exitCode": 137, "reason": "OOMKilled", "finishedAt": f"{at:%Y-%m-%dT%H:%M:%SZ}"}
+        }
+        status = {
+            "name": "app",
+            "image": "app",
+            "imageID": "",
+            "ready": True,
+            "restartCount": 1,
+            "lastState": ended,
+        }
+        self.merge(pod, {"status": {"containerStatuses": [status]}}, "/status")
+
+    def resources(self, body, list_name="containers", index=0):
+        spec = self.get(body)
+        for key in pod_spec_path(body["kind"]):
+            spec = spec[key]
+        return spec[list_name][index].get("resources")
+
+
+@contextmanager
+def serving(folder):
+    for name in ("etcd", "kube-apiserver", "kube-controller-manager"):
+        program(name)
+    port, etcd, peer = free_port(), *(f"http://127.0.0.1:{free_port()}" for _ in range(2))
+    _write_credentials(folder, port)
+    etcd_flags = f"""--data-dir=etcd --listen-client-urls={etcd} --advertise-client-urls={etcd}
+        --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"""
+    api_flags = f"""--etcd-servers={etcd} --bind-address=127.0.0.1 --secure-port={port}
+        --advertise-address=127.0.0.1 --external-hostname=localhost --endpoint-reconciler-type=none
+        --tls-cert-file=tls.crt --tls-private-key-file=tls.key --cert-dir=. --token-auth-file=tokens.csv
+        --authorization-mode=RBAC --service-account-issuer=https://127.0.0.1:{port}
+        --service-account-key-file=sa.key --service-account-signing-key-file=sa.key
+        --service-cluster-ip-range=127.77.0.0/24"""
+    controller_flags = f"""--kubeconfig=admin.kubeconfig --secure-port=0 --bind-address=127.0.0.1
+        --leader-elect=false --flex-volume-plugin-dir=flex --kube-api-qps=200 --kube-api-burst=400
+        --controllers={_CONTROLLERS}"""
+    with ExitStack() as stack:
+        stack.enter_context(running("etcd", folder, *etcd_flags.split()))
+        stack.enter_context(running("kube-apiserver", folder, *api_flags.split()))
+        cluster = Cluster(folder)
+        wait_for(lambda: cluster.api.get("/api/v1/namespaces/default"), "the API server")
+        _install(cluster)
+        stack.enter_context(running("kube-controller-manager", folder, *controller_flags.split()))
+        wait_for(lambda: cluster.api.get("/api/v1/namespaces/default/serviceaccounts/default"), "controllers")
+        yield cluster
+
+
+def _write_credentials(folder, port):
+    for command in (
+        "ecparam -name prime256v1 -genkey -noout -out sa.key",
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=localhost "
+        "-addext subjectAltName=IP:127.0.0.1,DNS:localhost -keyout tls.key -out tls.crt",
+    ):
+        subprocess.run([program("openssl"), *command.split()], cwd=folder, check=True, capture_output=True)
+    tokens = {user: secrets.token_hex() for user in USERS}
+    lines = [f"{tokens[user]},{user},{user}{',system:masters' * (user == 'admin')}\n" for user in USERS]
+    (folder / "tokens.csv").write_text("".join(lines))
+    server = {"server": f"https://127.0.0.1:{port}", "certificate-authority": str(folder / "tls.crt")}
+    for user, token in tokens.items():
+        kubeconfig = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "test",
+            "clusters": [{"name": "test", "cluster": server}],
+            "users": [{"name": user, "user": {"token": token}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
+        }
+        (folder / f"{user}.kubeconfig").write_text(json.dumps(kubeconfig))
+
+
+def _install(cluster):
+    for kind, api_version in manifests.CUSTOM_KINDS.items():
+        cluster.create(manifests.stand_in_definition(kind, api_version))
+    for path in sorted((ROOT / "deploy").glob("*-role.yaml")):
+        for role in yaml.safe_load_all(path.read_text()):
+            cluster.create(role)
+            users = ["applier", "reader"] if path.name == "read-role.yaml" else ["applier"]
+            cluster.create(manifests.binding(role, users))

@@ -1,0 +1,62 @@
+"""Runs Autopilot as its users do, and reads what it stored."""
+
+import io
+import json
+import sys
+from dataclasses import dataclass
+from unittest import mock
+
+import pytest
+
+from autopilot import cli
+from autopilot.warehouse.delta import Warehouse
+
+
+@dataclass
+class Result:
+    exit_code: int
+    out: str
+    err: str
+
+    @property
+    def plan(self):
+        assert self.out, self.err
+        return json.loads(self.out)
+
+    @property
+    def plan_id(self):
+        return self.plan["plan"]
+
+    def row(self, workload=None, container=None):
+        rows = self.plan["containers"]
+        (found,) = [
+            r for r in rows if workload in (None, r["workload"]) and container in (None, r["container"])
+        ]
+        return found | {"why": " ".join(found["reasons"])}
+
+
+class Autopilot:
+    """The command line, called in this process to save its start-up time."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.location = folder / "warehouse"
+        self.config_file = folder / "autopilot.yaml"
+        self.configure()
+
+    def configure(self, **settings):
+        self.config_file.write_text(json.dumps({"warehouse": "warehouse", **settings}))
+
+    def __call__(self, command, *arguments, stdin=""):
+        words = ["autopilot", command, "--config", str(self.config_file), *map(str, arguments)]
+        out, err = io.StringIO(), io.StringIO()
+        streams = {"stdin": io.StringIO(stdin), "stdout": out, "stderr": err}
+        with mock.patch.multiple(sys, argv=words, **streams), pytest.raises(SystemExit) as stopped:
+            cli.main()
+        return Result(stopped.value.code, out.getvalue(), err.getvalue())
+
+    def run(self, *arguments):
+        return self("run", "--output", "json", *arguments)
+
+    def table(self, name, *order_by):
+        return Warehouse(self.location).read(name, order_by)

@@ -1,0 +1,114 @@
+"""A real Prometheus, backfilled with made-up cAdvisor and kube-state-metrics series."""
+
+import subprocess
+import time
+from collections import defaultdict
+from contextlib import contextmanager
+
+import numpy as np
+import urllib3
+
+from tests.support.processes import free_port, program, running, wait_for
+
+MIB, HOUR, DAY = 2**20, 3600, 86400
+
+
+class History:
+    """Series that end at `end`. A value is a number, or a function of the samples' age in seconds."""
+
+    def __init__(self, days=8, scrape_seconds=60, end=None, **common_labels):
+        self.end = int(end or time.time())
+        # Off the grid of windows, as real scrapes are.
+        self.ages = np.arange(self.end % scrape_seconds + 7, days * DAY, scrape_seconds)[::-1].astype(int)
+        self.scrape_seconds = scrape_seconds
+        self.common_labels = common_labels
+        self._series = defaultdict(list)
+
+    def add(self, metric, value, alive=(np.inf, 0), counter=False, **labels):
+        """`alive` is the age at which the series starts, and that at which it ends."""
+        ages = self.ages[(self.ages <= alive[0]) & (self.ages >= alive[1])]
+        values = np.broadcast_to(value(ages) if callable(value) else value, ages.shape).astype(float)
+        if counter:
+            values = np.cumsum(values * self.scrape_seconds)
+        self._series[metric].append((self.common_labels | labels, self.end - ages, values))
+
+    def usage(self, namespace, pod, container="app", cpu=0.1, memory=200 * MIB, alive=(np.inf, 0), **labels):
+        labels |= {"namespace": namespace, "pod": pod, "container": container}
+        self.add("container_cpu_usage_seconds_total", cpu, alive, counter=True, **labels)
+        self.add("container_memory_working_set_bytes", memory, alive, **labels)
+
+    def owner(self, namespace, kind, name, owner_kind, owner_name, alive=(np.inf, 0), **labels):
+        name_label = "job_name" if kind == "Job" else kind.lower()
+        labels |= {name_label: name, "owner_kind": owner_kind, "owner_name": owner_name}
+        labels["owner_is_controller"] = "true" if owner_name else ""
+        self.add(f"kube_{kind.lower()}_owner", 1, alive, namespace=namespace, **labels)
+
+    def pods(self, namespace, workload, kind="Deployment", n=2, revision="a", alive=(np.inf, 0)):
+        """Adds the owner series of some pods, and returns their names."""
+        between = {
+            "Deployment": "ReplicaSet",
+            "Rollout": "ReplicaSet",
+            "DeploymentConfig": "ReplicationController",
+            "CronJob": "Job",
+        }.get(kind)
+        parent = (between, f"{workload}-{revision}") if between else (kind, workload)
+        if between:
+            self.owner(namespace, *parent, kind, workload, alive)
+        names = [f"{workload}-{revision}-{index}" for index in range(n)]
+        for name in names:
+            self.owner(namespace, "Pod", name, *parent, alive)
+        return names
+
+    def workload(self, namespace, workload, kind="Deployment", n=2, revision="a", alive=(np.inf, 0), **usage):
+        names = self.pods(namespace, workload, kind, n, revision, alive)
+        for name in names:
+            self.usage(namespace, name, alive=alive, **usage)
+        return names
+
+    def oom_kills(self, namespace, pod, at_ages, limit_bytes, prefix="kube_pod_container", **labels):
+        labels = {"namespace": namespace, "pod": pod, "container": "app"} | labels
+        restarts = lambda ages: (ages[:, None] < np.array(at_ages)).sum(axis=1)  # noqa: E731
+        self.add(f"{prefix}_status_restarts_total", restarts, **labels)
+        self.add(
+            f"{prefix}_status_last_terminated_reason", 1, (max(at_ages), 0), reason="OOMKilled", **labels
+        )
+        self.add(f"{prefix}_resource_limits", limit_bytes, resource="memory", unit="byte", **labels)
+
+    def write(self, path):
+        with path.open("w") as file:
+            for metric, series in self._series.items():
+                for labels, seconds, values in series:
+                    name = metric + "{" + ",".join(f'{key}="{value}"' for key, value in labels.items()) + "}"
+                    points = zip(values.round(3).tolist(), seconds.tolist(), strict=True)
+                    file.writelines(f"{name} {value} {second}\n" for value, second in points)
+            file.write("# EOF\n")
+
+
+def backfill(folder, history):
+    (folder / "data").mkdir(parents=True, exist_ok=True)
+    history.write(folder / "history.om")
+    # The hidden flag makes one block instead of one for every two hours, which is 40 times faster.
+    arguments = ["tsdb", "create-blocks-from", "openmetrics", "-q", "--max-block-duration=500h"]
+    subprocess.run([program("promtool"), *arguments, "history.om", "data"], cwd=folder, check=True)
+    (folder / "history.om").unlink()
+
+
+@contextmanager
+def serving(folder, *flags, port=None):
+    address = f"127.0.0.1:{port or free_port()}"
+    (folder / "prometheus.yml").write_text("scrape_configs: []\n")
+    with running(
+        "prometheus",
+        folder,
+        "--config.file=prometheus.yml",
+        "--storage.tsdb.path=data",
+        "--storage.tsdb.retention.time=10y",
+        f"--web.listen-address={address}",
+        f"--web.external-url=http://{address}",
+        *flags,
+    ):
+        wait_for(
+            lambda: urllib3.request("GET", f"http://{address}/-/ready", retries=False).status == 200,
+            "Prometheus",
+        )
+        yield f"http://{address}"
