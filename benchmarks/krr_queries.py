@@ -24,9 +24,8 @@ def _one_container(ask, namespace, name):
         return "|".join(sorted({series["metric"][label] for series in ask(query)}))
 
     here = f'namespace="{namespace}"'
-    # KRR fetches every raw sample of this series. Asking for the last alone makes the baseline faster.
     owned = f'kube_replicaset_owner{{{here},owner_kind="Deployment",owner_name="{name}"}}'
-    replica_sets = any_of("replicaset", f"last_over_time({owned}[14d])")
+    replica_sets = any_of("replicaset", f"{owned}[14d]")
     owned = f'kube_pod_owner{{{here},owner_kind="ReplicaSet",owner_name=~"{replica_sets}"}}'
     pods = any_of("pod", f"last_over_time({owned}[14d])")
     ask(f'kube_pod_status_phase{{{here},phase="Running",pod=~"{pods}"}} == 1')

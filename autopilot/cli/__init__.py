@@ -1,5 +1,6 @@
 """The `autopilot` command. This module only declares it, so that --help loads no heavy library."""
 
+import gc
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -133,6 +134,8 @@ def rollback(
 
 
 def main() -> None:
+    # Loading the libraries makes many lasting objects, and searching them for garbage is wasted time.
+    gc.set_threshold(100_000)
     try:
         app()
     except AutopilotError as error:

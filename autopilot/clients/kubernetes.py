@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-import orjson
+import msgspec
 import urllib3
 import yaml
 from kubernetes import client, config
@@ -85,13 +85,13 @@ class Kubernetes:
             response = self._pool.request(
                 method,
                 f"{host}{path}?{urlencode(query or {})}",
-                body=None if body is None else orjson.dumps(body),
+                body=None if body is None else msgspec.json.encode(body),
                 headers=headers,
                 timeout=_TIMEOUT,
                 retries=_RETRIES,
             )
-            reply = orjson.loads(response.data) if response.status < 300 else None
-        except (urllib3.exceptions.HTTPError, orjson.JSONDecodeError) as error:
+            reply = msgspec.json.decode(response.data) if response.status < 300 else None
+        except (urllib3.exceptions.HTTPError, msgspec.DecodeError) as error:
             reason = getattr(error, "reason", None) or error
             raise ServerError(
                 f"No complete answer from cluster {self.name} at {host}: {reason.__cause__ or reason}. "
@@ -108,8 +108,8 @@ class Kubernetes:
 
 def _message(body: bytes) -> str:
     try:
-        return str(orjson.loads(body)["message"])[:500]
-    except (orjson.JSONDecodeError, KeyError, TypeError):
+        return str(msgspec.json.decode(body)["message"])[:500]
+    except (msgspec.DecodeError, KeyError, TypeError):
         return body[:200].decode(errors="replace").strip()
 
 

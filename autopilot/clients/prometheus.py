@@ -1,17 +1,20 @@
 """Prometheus's HTTP API. A reply is either whole, or an error: partial data never passes for usage."""
 
+import contextlib
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
-import duckdb
-import orjson
+import msgspec
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import tenacity
 import urllib3
 
-from autopilot.clients import duck
+from autopilot.model.columns import Floats, Integers
 from autopilot.model.config import PrometheusSettings
 from autopilot.model.errors import InputError, ServerError
 from autopilot.model.units import MIB, WINDOW_SECONDS
@@ -23,15 +26,35 @@ ATTEMPTS = 4
 _THANOS_FIELDS = [("partial_response", "false"), ("dedup", "true"), ("max_source_resolution", "0")]
 _SAYS_TOO_LARGE = re.compile(r"exceed|too (many|large|long)|timed? ?out", re.IGNORECASE)
 
-_MATRIX_SHAPE = """{
-    "status": "VARCHAR", "warnings": ["VARCHAR"], "isPartial": "BOOLEAN",
-    "data": {"result": [{
-        "metric": {"namespace": "VARCHAR", "pod": "VARCHAR", "container": "VARCHAR"},
-        "values": [["DOUBLE"]]
-    }]}
-}"""
-
 Fields = list[tuple[str, str]]
+
+
+class _Reply(msgspec.Struct, rename="camel"):
+    status: str = ""
+    data: msgspec.Raw = msgspec.Raw(b"null")
+    error: str = ""
+    warnings: list[str] | None = None
+    is_partial: bool = False
+
+
+class _Series(msgspec.Struct):
+    metric: dict[str, str]
+    #: Left as text, so that no sample becomes a Python object.
+    values: msgspec.Raw
+
+
+class _Matrix(msgspec.Struct):
+    result: list[_Series]
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Each series' labels, and three arrays with an entry for each measured point."""
+
+    labels: list[dict[str, str]]
+    series: Integers
+    window: Integers
+    value: Floats
 
 
 class TooLargeError(ServerError):
@@ -61,35 +84,16 @@ class Prometheus:
             timeout=urllib3.Timeout(connect=10, read=settings.timeout_seconds),
             retries=False,
         )
-        self._duck = duck.connect()
 
-    def samples(self, query: str, windows: range) -> pa.Table:
-        """Evaluates the query at the end of each window: namespace, pod, container, window, value."""
+    def samples(self, query: str, windows: range) -> Samples:
+        """Evaluates the query at the end of each window."""
         fields = [
             ("query", query),
             ("start", str((windows.start + 1) * WINDOW_SECONDS)),
             ("end", str(windows.stop * WINDOW_SECONDS)),
             ("step", str(WINDOW_SECONDS)),
         ]
-        body = self._request("POST", "query_range", fields)
-        # DuckDB turns the text into columns without making a Python object of each sample.
-        with self._duck.cursor() as cursor:
-            try:
-                parse = "SELECT unnest(from_json(decode(?), ?))"
-                reply = cursor.sql(parse, params=[body, _MATRIX_SHAPE]).to_arrow_table()
-            except duckdb.Error:
-                raise self._not_the_api() from None
-            self._check_whole(reply.drop_columns("data").to_pylist()[0])
-            cursor.register("reply", reply)
-            return cursor.sql(
-                f"""
-                WITH series AS (SELECT unnest(data.result) AS one FROM reply),
-                points AS (SELECT one.metric AS labels, unnest(one.values) AS point FROM series)
-                SELECT labels.*, round(point[1] / {WINDOW_SECONDS})::INTEGER - 1 AS "window",
-                       point[2] AS value
-                FROM points WHERE isfinite(point[2]) AND point[2] >= 0
-                """
-            ).to_arrow_table()
+        return _as_samples(self._ask("POST", "query_range", fields, _Matrix).result)
 
     def series(self, selectors: Sequence[str], windows: range) -> list[dict[str, str]]:
         """The label sets that match. This reads the index alone, so it costs far less than a query."""
@@ -104,9 +108,23 @@ class Prometheus:
             ("start", str(windows.start * WINDOW_SECONDS)),
             ("end", str(windows.stop * WINDOW_SECONDS)),
         ]
-        reply = _as_object(self._request(method, path, fields))
-        self._check_whole(reply)
-        return reply.get("data") or []
+        return self._ask(method, path, fields, list[Any] | None) or []
+
+    def _ask(self, method: str, path: str, fields: Fields, shape: Any) -> Any:
+        reply = _as_reply(self._request(method, path, fields))
+        warnings = [text for text in reply.warnings or [] if not text.startswith("PromQL info")]
+        if warnings or reply.is_partial:
+            raise ServerError(
+                f"Prometheus at {self.address} gave a partial reply: {'; '.join(warnings) or 'isPartial'}. "
+                "Sizes from part of the history would be too low. Restore the missing store, and run again."
+            )
+        with contextlib.suppress(msgspec.DecodeError):
+            if reply.status == "success":
+                return msgspec.json.decode(reply.data, type=shape)
+        raise ServerError(
+            f"The reply from {self.address} is not a complete answer of Prometheus's API. "
+            "Check the URL's path prefix, and any proxy or login page in front."
+        )
 
     @tenacity.retry(
         retry=tenacity.retry_if_exception_type(_PassingError),
@@ -145,35 +163,32 @@ class Prometheus:
             )
         if status == 404 or status < 400:
             return ServerError(f"{said}. Check the URL's path prefix, and that no login page is in front.")
-        detail = str(_as_object(body).get("error") or body.decode(errors="replace"))[:300].strip()
+        detail = (_as_reply(body).error or body.decode(errors="replace"))[:300].strip()
         if status in (413, 422, 504) or (status in (400, 503) and _SAYS_TOO_LARGE.search(detail)):
             return TooLargeError(f"{said}: {detail}. Raise the server's query limits.")
         kind = _PassingError if status == 429 or status >= 500 else ServerError
         return kind(f"{said}: {detail}. Check the server's log, and prometheus.selector.", status=status)
 
-    def _check_whole(self, reply: dict[str, Any]) -> None:
-        if reply.get("status") != "success":
-            raise self._not_the_api()
-        warnings = [text for text in reply.get("warnings") or [] if not text.startswith("PromQL info")]
-        if warnings or reply.get("isPartial"):
-            raise ServerError(
-                f"Prometheus at {self.address} gave a partial reply: {'; '.join(warnings) or 'isPartial'}. "
-                "Sizes from part of the history would be too low. Restore the missing store, and run again."
-            )
 
-    def _not_the_api(self) -> ServerError:
-        return ServerError(
-            f"The reply from {self.address} is not a complete answer of Prometheus's API. "
-            "Check the URL's path prefix, and any proxy or login page in front."
-        )
-
-
-def _as_object(body: bytes) -> dict[str, Any]:
+def _as_reply(body: bytes) -> _Reply:
     try:
-        reply = orjson.loads(body)
-    except orjson.JSONDecodeError:
-        return {}
-    return reply if isinstance(reply, dict) else {}
+        return msgspec.json.decode(body, type=_Reply)
+    except msgspec.DecodeError:
+        return _Reply()
+
+
+def _as_samples(matrix: list[_Series]) -> Samples:
+    # A series reads [[seconds,"value"],...]. Without brackets and quotes, that is one list of numbers.
+    texts = [bytes(series.values).translate(None, b'[]" \t\r\n') for series in matrix]
+    numbers = pc.split_pattern(pa.array([text or None for text in texts], pa.string()), ",")
+    seconds, values = numbers.flatten().cast(pa.float64()).to_numpy().reshape(-1, 2).T
+    measured = np.isfinite(values) & (values >= 0)
+    return Samples(
+        labels=[series.metric for series in matrix],
+        series=numbers.value_parent_indices().to_numpy()[::2][measured],
+        window=np.rint(seconds[measured] / WINDOW_SECONDS).astype(int) - 1,
+        value=values[measured],
+    )
 
 
 def _parse_url(text: str) -> urllib3.util.Url:

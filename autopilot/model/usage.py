@@ -7,6 +7,18 @@ import numpy as np
 
 from autopilot.model.columns import Floats, Integers
 
+#: The measured fields of a sample, which are also columns of the `usage` table.
+SIGNALS = [
+    "cpu_cores",
+    "cpu_burst_cores",
+    "memory_bytes",
+    "memory_rss_bytes",
+    "throttled_share",
+    "oom_kills",
+    "oom_limit_bytes",
+    "evictions",
+]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Usage:

@@ -66,8 +66,9 @@ def update(
         context.progress(step, done, len(pieces))
 
     if not writer.n_rows and not history.has_samples(warehouse, source, wanted):
+        series = fetcher.queries.working_set_series()
         raise InputError(
-            f"Prometheus at {client.address} has no history of {fetcher.queries.working_set_series()} "
+            f"Prometheus at {client.address} has no history of {series} "
             f"in the last {config.history_days} days. Check that it scrapes the kubelets' cAdvisor "
             "metrics, and check the selector and the namespaces."
         )
@@ -85,7 +86,7 @@ def _live_fleet(inventory: ClusterInventory) -> LiveFleet:
 
 
 class _Writer:
-    """Stores usage before its coverage, so that an interrupted run fetches twice instead of leaving a hole."""
+    """Stores usage before its coverage, so an interrupted run fetches twice and leaves no hole."""
 
     def __init__(self, context: Context, source: str, scope: str, covered: Integers) -> None:
         self._warehouse, self._source, self._scope, self._covered = context.warehouse, source, scope, covered
@@ -106,7 +107,7 @@ class _Writer:
         rows, self._waiting = pa.concat_tables(self._waiting), []
         history.store(self._warehouse, self._source, rows)
         # A window that came back empty stays uncovered, in case its data turns up later.
-        measured = rows.filter(rows["memory_bytes"].is_valid())["window_start"].unique()
+        measured = rows["window_start"].filter(rows["memory_bytes"].is_valid()).unique()
         windows = measured.to_numpy().astype("datetime64[s]").astype(int) // WINDOW_SECONDS
         self._stored_windows = np.union1d(self._stored_windows, windows)
         complete = np.setdiff1d(self._stored_windows[self._stored_windows < complete_before], self._covered)

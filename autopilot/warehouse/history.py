@@ -8,22 +8,12 @@ import pyarrow.compute as pc
 from autopilot.model.columns import Integers
 from autopilot.model.inventory import CONTAINER_KEY
 from autopilot.model.units import WINDOW_SECONDS, start_of
-from autopilot.model.usage import Usage
+from autopilot.model.usage import SIGNALS, Usage
 from autopilot.warehouse.delta import Condition, Warehouse
 
 # A file goes in whole and only once, so this key need only tell apart the samples of one cluster.
 _SAMPLE_KEY = ["window_start", "namespace", "pod", "container"]
 _WINDOW = f"(epoch_ms(window_start) // {WINDOW_SECONDS * 1000})::INTEGER"
-_SIGNALS = [
-    "cpu_cores",
-    "cpu_burst_cores",
-    "memory_bytes",
-    "memory_rss_bytes",
-    "throttled_share",
-    "oom_kills",
-    "oom_limit_bytes",
-    "evictions",
-]
 
 
 def store(warehouse: Warehouse, source: str, rows: pa.Table) -> None:
@@ -51,7 +41,7 @@ def load(warehouse: Warehouse, source: str, containers: pd.DataFrame, windows: r
     for column in ("namespace", "workload"):
         conditions += [(column, ">=", containers[column].min()), (column, "<=", containers[column].max())]
     wanted = containers[CONTAINER_KEY].assign(position=np.arange(len(containers), dtype=np.int32))
-    signals = ", ".join(f"coalesce({signal}, 'NaN') AS {signal}" for signal in _SIGNALS)
+    signals = ", ".join(f"coalesce({signal}, 'NaN') AS {signal}" for signal in SIGNALS)
     with warehouse.scan("usage", conditions) as cursor:
         cursor.register("wanted", wanted)
         columns = cursor.execute(

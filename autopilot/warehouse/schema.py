@@ -23,17 +23,35 @@ class Schema:
         return [name for (name,) in self._empty_tables.execute("SHOW TABLES").fetchall()]
 
     def empty(self, table: str) -> pa.Table:
-        return self._empty_tables.table(table).to_arrow_table()
+        return self._defaults(table).slice(0, 0)
 
     def conform(self, table: str, rows: Rows) -> pa.Table:
-        """Gives rows the table's columns, types and defaults, and checks its constraints."""
+        """Gives rows the table's columns, types and defaults."""
         if not len(rows):
             return self.empty(table)
+        if isinstance(rows, pd.DataFrame):
+            rows = pa.Table.from_pandas(rows, preserve_index=False, nthreads=1)
+        defaults = self._defaults(table)
+        if unknown := set(rows.column_names) - set(defaults.column_names):
+            raise ValueError(f"the table {table} has no column {', '.join(unknown)}")
+        columns = [
+            rows[name].cast(defaults[name].type, safe=False)
+            if name in rows.column_names
+            else pa.repeat(defaults[name][0], len(rows))
+            for name in defaults.column_names
+        ]
+        return pa.table(columns, schema=defaults.schema)
+
+    def _defaults(self, table: str) -> pa.Table:
+        """One row that holds each column's default."""
         with self._empty_tables.cursor() as cursor:
-            cursor.register("incoming", rows)
-            # Closing the cursor rolls this back.
-            cursor.execute(f"BEGIN; INSERT INTO {table} BY NAME FROM incoming")
-            return cursor.table(table).to_arrow_table()
+            columns = cursor.execute(
+                f"SELECT name, type, dflt_value FROM pragma_table_info('{table}')"
+            ).fetchall()
+            values = (
+                f"CAST({default or 'NULL'} AS {sql_type}) AS {name}" for name, sql_type, default in columns
+            )
+            return cursor.sql(f"SELECT {', '.join(values)}").to_arrow_table()
 
 
 def _definitions() -> str:

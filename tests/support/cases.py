@@ -1,6 +1,6 @@
 """Takes made-up usage through the pure core: no files, servers or warehouse."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cache
 from types import SimpleNamespace
 
@@ -16,13 +16,12 @@ from autopilot.model.changes import SIZE_FIELDS
 from autopilot.model.config import Config, GuardrailSettings
 from autopilot.model.inventory import ContainerKey, Inventory
 from autopilot.model.sizes import Sizes
-from autopilot.model.usage import Usage
+from autopilot.model.usage import SIGNALS, Usage
 from autopilot.vertical import measuring, moving_window
 from autopilot.warehouse.schema import Schema
 
 MIB, GIB, HOUR, DAY = 2**20, 2**30, 12, 288
 END_WINDOW = 6_000_000
-_SIGNALS = [f.name for f in fields(Usage)][5:]
 
 
 @dataclass
@@ -47,7 +46,7 @@ class Container:
         } | self.signals
         for pod in range(self.pods):
             columns = {"pod": pod, "window": END_WINDOW - 1 - ages}
-            for name in _SIGNALS:
+            for name in SIGNALS:
                 value = signals.get(name, np.nan)
                 value = value[pod] if isinstance(value, list) else value
                 columns[name] = np.broadcast_to(value(ages) if callable(value) else value, ages.shape).astype(

@@ -7,13 +7,12 @@ from functools import partial
 
 import pyarrow as pa
 
-from autopilot.clients import duck
 from autopilot.clients.prometheus import Prometheus
 from autopilot.model.config import ClusterSettings, Config
 from autopilot.model.errors import InputError
-from autopilot.model.owners import Owners, Ref
-from autopilot.model.units import WINDOW_SECONDS, WINDOWS_PER_DAY
-from autopilot.sources.prometheus import ownership, promql, slicing
+from autopilot.model.owners import Owners
+from autopilot.model.units import WINDOWS_PER_DAY
+from autopilot.sources.prometheus import joining, ownership, promql, slicing
 from autopilot.sources.prometheus.slicing import Slice
 
 # Slices in memory at once, for each concurrent query.
@@ -35,7 +34,6 @@ class Fetcher:
         settings = cluster.prometheus
         self._client, self._config, self._live, self._cluster_name = client, config, live, cluster.name
         self._concurrency = settings.concurrency
-        self._duck = duck.connect()
         self.queries = promql.Queries(promql.parse_selector(settings.selector), settings.rate_window_minutes)
 
     def plan(self, spans: Sequence[range]) -> list[Slice]:
@@ -86,7 +84,6 @@ class Fetcher:
             "cpu_cores": queries.cpu(),
             "memory_bytes": queries.memory(),
             "throttled_share": queries.throttled_share(),
-            "evictions": queries.evictions(),
         }
         # The rest are asked only where they can matter, since each costs as much as memory or more.
         if windows.stop > end_window - WINDOWS_PER_DAY:
@@ -94,56 +91,15 @@ class Fetcher:
         if killed := [labels for labels in series if labels.get("reason") == "OOMKilled"]:
             of_killed = queries.narrowed(pod=(labels.get("pod", "") for labels in killed))
             asked |= {"oom_kills": of_killed.oom_kills(), "oom_limit_bytes": of_killed.memory_limit()}
+        if evicted := self._client.samples(queries.evicted_within(len(windows)), windows[-1:]).labels:
+            asked["evictions"] = queries.narrowed(
+                pod=(labels.get("pod", "") for labels in evicted)
+            ).evictions()
         if bursty := [pair for pair in self._live.needs_bursts if pair[0] in piece.namespaces]:
             namespaces, containers = zip(*bursty, strict=True)
             asked["cpu_burst_cores"] = queries.narrowed(
                 namespace=namespaces, container=containers
             ).cpu_burst()
-        return self._assemble(
-            {name: self._client.samples(query, windows) for name, query in asked.items()}, series
-        )
-
-    def _assemble(self, signals: dict[str, pa.Table], series: list[dict[str, str]]) -> pa.Table:
-        """One row for each container and window, with a column for each signal."""
-        with self._duck.cursor() as cursor:
-            for name, samples in signals.items():
-                cursor.register(name, samples)
-            selects = [
-                f"SELECT * RENAME (value AS {name}) FROM {name}" for name in signals if name != "evictions"
-            ]
-            cursor.execute(
-                f"""
-                CREATE TEMP TABLE measured AS
-                {" UNION ALL BY NAME ".join(selects)}
-                UNION ALL BY NAME
-                SELECT namespace, pod, pods.container, "window", value AS evictions
-                FROM evictions JOIN (SELECT DISTINCT namespace, pod, container FROM memory_bytes) pods
-                USING (namespace, pod)
-                UNION ALL BY NAME
-                SELECT {", ".join(f"NULL::DOUBLE AS {n}" for n in _OPTIONAL_SIGNALS)} WHERE false
-                """
-            )
-            pods = cursor.execute("SELECT DISTINCT namespace, 'Pod', pod FROM measured").fetchall()
-            owners = ownership.link(
-                map(Ref._make, pods), series, self._live.owners, self._config.job_pool_label
-            )
-            cursor.register("owners", owners)
-            return cursor.sql(_ONE_ROW_PER_WINDOW, params=[self._cluster_name]).to_arrow_table()
-
-
-_OPTIONAL_SIGNALS = ("memory_rss_bytes", "cpu_burst_cores", "oom_kills", "oom_limit_bytes")
-
-_ONE_ROW_PER_WINDOW = f"""
-    WITH windows AS (
-        SELECT namespace, pod, container, "window",
-               max(COLUMNS(* EXCLUDE (namespace, pod, container, "window")))
-        FROM measured WHERE pod IS NOT NULL AND container IS NOT NULL GROUP BY ALL
-    )
-    SELECT to_timestamp("window"::BIGINT * {WINDOW_SECONDS}) AS window_start, ? AS cluster,
-           namespace, coalesce(kind, '') AS kind, coalesce(workload, '') AS workload, pod, container,
-           cpu_cores, cpu_burst_cores, memory_bytes, memory_rss_bytes, throttled_share, evictions,
-           oom_kills, CASE WHEN oom_kills > 0 THEN oom_limit_bytes END AS oom_limit_bytes
-    FROM windows LEFT JOIN owners USING (namespace, pod)
-    WHERE coalesce(cpu_cores, memory_bytes, oom_kills, evictions) IS NOT NULL
-    ORDER BY namespace, workload, pod, container, "window"
-"""
+        signals = {name: self._client.samples(query, windows) for name, query in asked.items()}
+        owners = ownership.from_series(series, self._live.owners, pool_label)
+        return joining.usage_rows(self._cluster_name, signals, owners, windows)

@@ -2,9 +2,6 @@
 
 import re
 from collections import ChainMap
-from collections.abc import Iterable
-
-import pyarrow as pa
 
 from autopilot.model.owners import Owners, Ref
 from autopilot.sources.prometheus.promql import Queries
@@ -16,7 +13,6 @@ _OWNER_METRICS = {
     "kube_replicationcontroller_owner": ("ReplicationController", "replicationcontroller"),
     "kube_job_owner": ("Job", "job_name"),
 }
-_POD_COLUMNS = pa.schema([(name, pa.string()) for name in ("namespace", "pod", "kind", "workload")])
 
 
 def selectors(queries: Queries, job_pool_label: str | None) -> list[str]:
@@ -26,10 +22,8 @@ def selectors(queries: Queries, job_pool_label: str | None) -> list[str]:
     return wanted
 
 
-def link(
-    pods: Iterable[Ref], series: list[dict[str, str]], live: Owners, job_pool_label: str | None
-) -> pa.Table:
-    """Namespace, pod, kind and workload. The live cluster answers where the series do not."""
+def from_series(series: list[dict[str, str]], live: Owners, job_pool_label: str | None) -> Owners:
+    """The live cluster answers where the series do not."""
     owners = Owners()
     owners.links = ChainMap({}, live.links)
     for labels in series:
@@ -43,14 +37,7 @@ def link(
         if job_pool_label and labels["__name__"] == "kube_job_labels":
             job = Ref(labels["namespace"], "Job", labels.get("job_name", ""))
             owners.pool(job, labels[_as_metric_label(job_pool_label)])
-
-    linked = ((pod, owners.workload_of(pod)) for pod in pods)
-    rows = [
-        {"namespace": pod.namespace, "pod": pod.name, "kind": workload.kind, "workload": workload.name}
-        for pod, workload in linked
-        if workload
-    ]
-    return pa.Table.from_pylist(rows, _POD_COLUMNS)
+    return owners
 
 
 def _as_metric_label(label: str) -> str:

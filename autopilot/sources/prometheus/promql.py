@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from autopilot.model.errors import InputError
+from autopilot.model.units import WINDOW_SECONDS
 
 _MATCHER = re.compile(
     r"""\s*([a-zA-Z_]\w*)\s*(=~|!~|!=|=)\s*("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')\s*(?:,|$)"""
@@ -89,9 +90,14 @@ class Queries:
         # The lowest, so that a resize later in the window is not blamed for the kill.
         return " or ".join(f"{_BY} (min_over_time({limit}[5m]))" for limit in limits)
 
+    def evicted_within(self, n_windows: int) -> str:
+        return f"max_over_time({self._evicted()}[{n_windows * WINDOW_SECONDS}s]) == 1"
+
     def evictions(self) -> str:
-        evicted = self.select("kube_pod_status_reason", 'reason="Evicted"')
-        return _first_appearance(evicted, by="max by (namespace, pod)")
+        return _first_appearance(self._evicted(), by="max by (namespace, pod)")
+
+    def _evicted(self) -> str:
+        return self.select("kube_pod_status_reason", 'reason="Evicted"')
 
     def _oom_kills(self, prefix: str) -> str:
         # The last reason stays OOMKilled long after the kill, so count the restarts made while it shows.
