@@ -1,6 +1,7 @@
 """The `autopilot` command. This module only declares it, so that --help loads no heavy library."""
 
 import gc
+import io
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -136,6 +137,8 @@ def rollback(
 def main() -> None:
     # Loading the libraries makes many lasting objects, and searching them for garbage is wasted time.
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app()
     except AutopilotError as error:

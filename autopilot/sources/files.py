@@ -18,6 +18,9 @@ from autopilot.sources.columns import TypedColumns
 MAX_FILE_BYTES = 8 * GIB
 REQUIRED_COLUMNS = ("timestamp", "workload", "cpu_cores", "memory_bytes")
 
+# Enough to hold any title that stands above the header.
+_HEAD_BYTES = 64 * 1024
+
 _KEY, _WORKLOAD = ", ".join(CONTAINER_KEY), ", ".join(WORKLOAD_KEY)
 
 
@@ -29,16 +32,18 @@ class UsageFile:
             with path.open("rb") as file:
                 if path.stat().st_size > MAX_FILE_BYTES:
                     raise InputError(f"{path} is over {MAX_FILE_BYTES // GIB} GiB. Split it by namespace.")
-                is_parquet = file.read(4) == b"PAR1"
+                head = file.read(_HEAD_BYTES)
                 file.seek(0)
                 self.fingerprint = hashlib.file_digest(file, "sha256").hexdigest()
-            self._open(is_parquet)
+            self._open(head)
             self._read_samples(default_cluster)
         except OSError as error:
             raise InputError(f"Cannot read the usage file {path}: {error.strerror}.") from error
         except duckdb.Error as error:
             cause = " ".join(str(error).split("Possible")[0].split())[:300]
-            raise InputError(f"{path} cannot be read as Parquet or as UTF-8 CSV: {cause}") from error
+            raise InputError(
+                f"{path} cannot be read as Parquet, or as UTF-8 CSV with one kind of line end: {cause}"
+            ) from error
 
     @property
     def end_window(self) -> int:
@@ -85,17 +90,24 @@ class UsageFile:
         )
         return found.to_arrow_table().to_pandas()
 
-    def _open(self, is_parquet: bool) -> None:
+    def _open(self, head: bytes) -> None:
         path = duck.literal_path(self.path)
-        if is_parquet:
+        if head.startswith(b"PAR1"):
             self._duck.register("raw", self._duck.read_parquet(path, hive_partitioning=False))
         else:
+            lines = head.lower().splitlines()
+            header = next((n for n, line in enumerate(lines) if b"timestamp" in line and b"bytes" in line), 0)
             # As text, so that a stray value is reported instead of deciding its column's type.
-            read = "read_csv(?, header = true, all_varchar = true, hive_partitioning = false)"
-            self._duck.execute(f"CREATE TABLE raw AS FROM {read}", [path])
+            options = "header = true, all_varchar = true, null_padding = true, hive_partitioning = false"
+            self._duck.execute(f"CREATE TABLE raw AS FROM read_csv(?, skip = ?, {options})", [path, header])
 
     def _read_samples(self, default_cluster: str) -> None:
         columns = TypedColumns(self._duck, self.path)
+        if len(columns.names) == 1 and all(name in columns.names[0] for name in REQUIRED_COLUMNS):
+            raise InputError(
+                f"{self.path} has rows with more fields than its header. Look for a stray separator, "
+                "such as a decimal comma."
+            )
         if missing := [name for name in REQUIRED_COLUMNS if name not in columns.names]:
             raise InputError(
                 f"{self.path} has no column {', '.join(missing)}. It needs {', '.join(REQUIRED_COLUMNS)}, "

@@ -75,7 +75,8 @@ SPELLINGS = {
         index=False
     ),
     "title": lambda rows: "Usage in March\n\n" + rows.to_csv(index=False),
-    "empty rows": lambda rows: rows.to_csv(index=False) + "\n,,,,,,\n\n",
+    "title from a spreadsheet": lambda rows: "Usage in March,,,,,,\n,,,,,,\n" + rows.to_csv(index=False),
+    "empty rows": lambda rows: rows.to_csv(index=False) + "\n,,,,,,\n  \n\n",
     "shuffled and repeated": lambda rows: (
         pd.concat([rows, rows]).sample(frac=1, random_state=0).to_csv(index=False)
     ),
@@ -111,6 +112,7 @@ def test_a_csv_as_people_save_it_equals_the_parquet(run_on, autopilot, spelling)
         (usage(1, timestamp="yesterday").to_csv(index=False), "timestamp holds 'yesterday'"),
         (with_times("%d/%m/%Y %H:%M")(usage(2, start="2026-03-01")), "could have the day or the month first"),
         (usage(1, workload="").to_csv(index=False), "288 rows with no timestamp or workload"),
+        (usage(1).to_csv(index=False).replace(",0.2", ",0,2", 1), "more fields than its header"),
         ("PAR1 cut short", "cannot be read as Parquet"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
