@@ -117,7 +117,7 @@ def test_each_sign_of_distress_is_counted_when_it_happens(cart, namespace, serve
         (second, "app"): 0,
         (second, "proxy"): 2,
     }
-    assert stored["evictions"].sum()[second, "app"] == stored["evictions"].sum().sum() == 1
+    assert [stored["evictions"].sum()[pod, "app"] for pod in (first, second)] == [0, 1]
     assert stored["throttled_share"].mean()[first, "app"] == pytest.approx(0.3)
     assert stored["memory_rss_bytes"].max()[first, "app"] == 150 * MIB
     assert stored["throttled_share"].count()[second, "app"] == 0
