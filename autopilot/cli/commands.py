@@ -16,7 +16,7 @@ from autopilot.pipeline import deliver
 from autopilot.pipeline import run as planning
 from autopilot.pipeline.context import Context
 from autopilot.report import markdown, records, terminal, wording
-from autopilot.warehouse import plans
+from autopilot.warehouse import audit, plans
 from autopilot.warehouse.delta import Warehouse
 
 # A pipe has no width, and rich would squeeze the table into 80 columns.
@@ -45,6 +45,7 @@ def apply(config: Config, plan_id: str, yes: bool) -> None:
         print(f"Plan {plan.id} changes nothing. Only workloads in mode approve or auto are ever patched.")
         return
     deliver.require_fresh(context, plan)
+    _warn(plan.warnings)
     _confirm(
         terminal.changes_view(plan, plan.changes),
         f"Patch {wording.count(len(plan.changes), 'workload')}?",
@@ -53,7 +54,8 @@ def apply(config: Config, plan_id: str, yes: bool) -> None:
     with _progress_bars(context) as context:
         outcomes = deliver.apply(context, plan, plan.changes, as_approver=True)
     _print_outcomes(outcomes)
-    print(f"To undo it: autopilot rollback {plan.id}", file=sys.stderr)
+    if applied_by := audit.last_applied_plan(context.warehouse, plan.changes):
+        print(f"To undo it: autopilot rollback {applied_by}", file=sys.stderr)
 
 
 def rollback(config: Config, plan_id: str, yes: bool) -> None:
@@ -61,6 +63,9 @@ def rollback(config: Config, plan_id: str, yes: bool) -> None:
     plan = deliver.plan_to_undo(context, plan_id)
     changes = deliver.undoable(context, plan)
     if not changes:
+        applied_by = audit.last_applied_plan(context.warehouse, plan.changes)
+        if applied_by not in (None, plan.id):
+            raise InputError(f"Plan {plan.id} patched nothing. Plan {applied_by} did: roll that one back.")
         print(f"Nothing of plan {plan.id} is applied, so there is nothing to undo.")
         return
     _confirm(terminal.undo_view(plan, changes), f"Restore {wording.count(len(changes), 'workload')}?", yes)

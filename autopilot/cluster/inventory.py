@@ -19,6 +19,7 @@ from autopilot.model.changes import SIZE_FIELDS
 from autopilot.model.config import Config
 from autopilot.model.inventory import ContainerKey
 from autopilot.model.owners import Owners
+from autopilot.model.policy import stray_annotation
 
 
 @dataclass(frozen=True)
@@ -68,14 +69,17 @@ class _Describer:
             "owner": workload.operator,
         }
         in_template = _containers_by_name(spec)
-        for container_name, container in (_in_newest_pod(workload) | in_template).items():
+        containers = _in_newest_pod(workload) | in_template
+        if stray := stray_annotation(annotations[1] | annotations[2], containers):
+            shared["policy_error"] = stray
+        for container_name, container in containers.items():
             key = ContainerKey(self._cluster, namespace, kind, name, container_name)
             sizes = pod_specs.effective_sizes(container, defaults)
             yield {
                 **key._asdict(),
-                **shared,
                 **{column: sizes.get(field) for field, column in SIZE_FIELDS.items()},
                 **self._config.policy_columns(key, *annotations),
+                **shared,
                 **self._autoscalers.columns(workload, container_name),
                 **self._live_kills(workload, container_name),
                 "resources": json.dumps(container.get("resources")),

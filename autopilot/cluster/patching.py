@@ -16,7 +16,8 @@ def carry_out(client: Kubernetes, change: Change, *, look_only: bool = False) ->
     except ServerError as error:
         if error.status == 404:
             return Status.REFUSED, "It no longer exists, or this is not the cluster that was planned for."
-        return Status.FAILED, str(error)
+        # After a 5xx or a lost reply, the patch may have landed.
+        return Status.REFUSED if error.status in (401, 403, 422) else Status.FAILED, str(error)
 
 
 # An HPA can move the generation between our read and our patch, which fails the precondition.

@@ -149,6 +149,14 @@ class Policies(Settings):
         }
 
 
+def stray_annotation(annotations: Mapping[str, str], containers: Iterable[str]) -> str:
+    """Says so if a workload's annotation names none of its containers, since a typo would drop a bound."""
+    for name in annotations:
+        if name.startswith(ANNOTATION_PREFIX) and name.partition(".")[2] not in ("", *containers):
+            return f"{name} names none of its containers"
+    return ""
+
+
 def _from_annotations(layers: Iterable[Mapping[str, str]], container: str) -> dict[str, str]:
     """`autopilot/max-cpu` sets max_cpu for all containers, and `autopilot/max-cpu.app` for `app` alone."""
     asked = {}

@@ -38,11 +38,7 @@ def apply(
     require_fresh(context, plan)
 
     def in_cluster(turn: _Turn, changes: list[Change]) -> Iterator[Outcome]:
-        yield from (
-            Outcome(c, Status.UNCHANGED, "It is already applied.")
-            for c in changes
-            if turn.journal.is_applied(c)
-        )
+        yield from (_still_applied(turn, c) for c in changes if turn.journal.is_applied(c))
         waiting = [change for change in changes if not turn.journal.is_applied(change)]
         if not waiting:
             return
@@ -133,6 +129,14 @@ def _take_turn(context: Context, plan: Plan, action: Action, name: str) -> Itera
     with Lease(client, settings.lease_namespace, identity) as lease:
         journal = audit.Journal(context.warehouse, plan.id, action, identity)
         yield _Turn(context, action, client, identity, lease, journal)
+
+
+def _still_applied(turn: _Turn, change: Change) -> Outcome:
+    turn.lease.keep()
+    status, detail = patching.carry_out(turn.client, change, look_only=True)
+    if status is Status.STARTED:
+        return Outcome(change, Status.REFUSED, "It was applied, and something else has reverted it since.")
+    return Outcome(change, status, detail)
 
 
 def _patch(turn: _Turn, changes: list[Change]) -> Iterator[Outcome]:

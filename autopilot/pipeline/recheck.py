@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 import numpy as np
+import pandas as pd
 
 from autopilot.clients.kubernetes import Kubernetes
 from autopilot.cluster import inventory as cluster_inventory
@@ -13,7 +14,8 @@ from autopilot.guardrails.case import RECENT_KILL_SECONDS
 from autopilot.model.changes import Change, Edit
 from autopilot.model.config import Config
 from autopilot.model.inventory import CONTAINER_KEY, Inventory
-from autopilot.model.units import RESOURCE_KEYS
+from autopilot.model.sizes import Sizes
+from autopilot.model.units import MEMORY, RESOURCE_KEYS
 
 # Past this, one list of each kind for the whole cluster is quicker.
 MAX_NAMESPACES_ONE_BY_ONE = 20
@@ -30,16 +32,17 @@ def objections(client: Kubernetes, config: Config, changes: Sequence[Change]) ->
     if containers.empty:
         return {change.id: _NOT_FOUND for change in changes}
     containers = containers.sort_values(CONTAINER_KEY).assign(change_age_seconds=np.nan, rolled_back=False)
-    live = _Live(Inventory.from_frame(containers), containers["target_uid"].tolist())
+    live = _Live(containers)
     found = {change.id: next(live.objections(change), None) for change in changes}
     return {change_id: reason for change_id, reason in found.items() if reason}
 
 
 class _Live:
-    def __init__(self, inventory: Inventory, target_uids: list[str]) -> None:
-        self._inventory = inventory
-        self._rows = {key: row for row, key in enumerate(zip(target_uids, inventory.container, strict=True))}
-        self._refusals = [refuse(inventory) for refuse in ownership.REFUSALS]
+    def __init__(self, containers: pd.DataFrame) -> None:
+        self._inventory, self._sizes = Inventory.from_frame(containers), Sizes.from_frame(containers)
+        keys = zip(containers["target_uid"], containers["container"], strict=True)
+        self._rows = {key: row for row, key in enumerate(keys)}
+        self._refusals = [refuse(self._inventory) for refuse in ownership.REFUSALS]
 
     def objections(self, change: Change) -> Iterator[str]:
         for edit in change.edits:
@@ -53,16 +56,21 @@ class _Live:
         inventory = self._inventory
         before, after = pod_specs.written_sizes(edit.before), pod_specs.written_sizes(edit.after)
         written = {field: amount for field, amount in after.items() if before.get(field) != amount}
-        for (_, key), amount in written.items():
+        for (section, key), amount in written.items():
             at = (row, RESOURCE_KEYS.index(key))
+            # Not `before`, which lacks what a LimitRange's default supplies.
+            in_force = (self._sizes.request if section == "requests" else self._sizes.limit)[at]
             yield from (refusal.reason(*at) for refusal in self._refusals if refusal.where[at])
             if amount < inventory.range_min[at] or amount > inventory.range_max[at]:
                 yield f"The namespace's LimitRange no longer allows this much or this little {key}."
+            low, high = (
+                np.minimum(inventory.owner_min[at], in_force),
+                np.maximum(inventory.owner_max[at], in_force),
+            )
+            if amount < low or amount > high:
+                yield f"The owner's minimum or maximum no longer allows this much or this little {key}."
+            killed_lately = inventory.live_oom_age_seconds[row] < RECENT_KILL_SECONDS
+            if at[1] == MEMORY and amount < in_force < np.inf and killed_lately:
+                yield "It has been OOM-killed since the plan, so its memory is not lowered."
         if inventory.mode[row] not in (planned_mode, "auto"):
             yield f"Its mode is now {inventory.mode[row]}. Give the same --config as for the plan."
-        lowers_memory = any(
-            key == "memory" and amount < before.get((section, key), 0)
-            for (section, key), amount in written.items()
-        )
-        if lowers_memory and inventory.live_oom_age_seconds[row] < RECENT_KILL_SECONDS:
-            yield "It has been OOM-killed since the plan, so its memory is not lowered."

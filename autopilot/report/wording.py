@@ -35,6 +35,8 @@ def size(row: Any, column: str, with_goal: bool = True) -> str:
     text = "-" if math.isnan(now) else readable(now, resource)
     if not math.isnan(step) and step != now:
         text += f" → {readable(step, resource)}"
+    elif math.isnan(step) and not math.isnan(now):
+        text += " → none"
     if with_goal and not math.isnan(goal) and readable(goal, resource) != readable(step, resource):
         text += f" ({readable(goal, resource)})"
     return text

@@ -1,5 +1,6 @@
 """A usage file, in Parquet or CSV. docs/usage-files.md describes the format."""
 
+import difflib
 import hashlib
 from pathlib import Path
 
@@ -113,6 +114,11 @@ class UsageFile:
                 f"{self.path} has no column {', '.join(missing)}. It needs {', '.join(REQUIRED_COLUMNS)}, "
                 f"and has {', '.join(columns.names)[:300]}."
             )
+        for name in [*SIZE_COLUMNS, "oom_kills", "namespace", "container"]:
+            if name not in columns.names and (
+                close := difflib.get_close_matches(name, columns.names, 1, 0.94)
+            ):
+                raise InputError(f"{self.path} has a column {close[0]}. Did you mean {name}?")
         numbers = ["cpu_cores", "memory_bytes", "oom_kills", *SIZE_COLUMNS]
         kind, kinds = columns.text("kind"), {name.lower(): name for name in WORKLOAD_APIS}
         self._duck.execute(

@@ -42,16 +42,24 @@ def approved_change_ids(warehouse: Warehouse, cluster: str, since: datetime) -> 
 
 def last_patches(warehouse: Warehouse, cluster: str) -> pd.DataFrame:
     """For each object's UID: when Autopilot last patched it, and whether that was a rollback."""
-    rows = warehouse.read("outcomes", ["recorded_at"], cluster=cluster)
-    # A patch that started and has no outcome may well have landed.
-    unfinished = (rows["status"] == Status.STARTED) & ~rows.duplicated("target_uid", keep="last")
-    latest = rows[(rows["status"] == Status.DONE) | unfinished].groupby("target_uid").last()
+    latest = _patches(warehouse, cluster=cluster).groupby("target_uid").last()
     return pd.DataFrame({"at": latest["recorded_at"], "rolled_back": latest["action"] == Action.ROLLBACK})
 
 
-def last_applied_plan(warehouse: Warehouse) -> str | None:
-    rows = warehouse.read("outcomes", ["recorded_at"], action=Action.APPLY.value, status=Status.STARTED.value)
+def last_applied_plan(warehouse: Warehouse, among: Sequence[Change] | None = None) -> str | None:
+    rows = _patches(warehouse)
+    rows = rows[rows["action"] == Action.APPLY]
+    if among is not None:
+        rows = rows[rows["change_id"].isin([change.id for change in among])]
     return rows["run_id"].iloc[-1] if len(rows) else None
+
+
+def _patches(warehouse: Warehouse, **equal_to: str) -> pd.DataFrame:
+    """Oldest first. A patch that started, and then failed or has no outcome, may well have landed."""
+    rows = warehouse.read("outcomes", ["recorded_at"], **equal_to)
+    sequel = rows.groupby("target_uid")["status"].shift(-1)
+    in_doubt = (rows["status"] == Status.STARTED) & (sequel.isna() | (sequel == Status.FAILED))
+    return rows[(rows["status"] == Status.DONE) | in_doubt]
 
 
 class Journal:

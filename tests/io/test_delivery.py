@@ -11,7 +11,7 @@ from autopilot.cli import settings
 from autopilot.clients.kubernetes import Kubernetes
 from autopilot.cluster.lease import Lease
 from autopilot.model.changes import Decision, digest_of_changes
-from autopilot.model.errors import InputError
+from autopilot.model.errors import InputError, ServerError
 from autopilot.pipeline import approve, deliver
 from autopilot.pipeline.context import Context
 from autopilot.warehouse import audit, plans
@@ -176,6 +176,12 @@ SINCE_THE_PLAN = {
     ),
     "scales on CPU": lambda cluster, cart: cluster.create(manifests.hpa(cart, metrics=[])),
     "LimitRange no longer allows": add_limit_range,
+    "owner's minimum": lambda cluster, cart: cluster.merge(
+        cart, {"metadata": {"annotations": {"autopilot/min-cpu": "900m"}}}
+    ),
+    "names none of its containers": lambda cluster, cart: cluster.merge(
+        cart, {"metadata": {"annotations": {"autopilot/min-cpu.ap": "900m"}}}
+    ),
     "OOM-killed since": lambda cluster, cart: cluster.mark_oom_killed(
         cluster.pods(cart["metadata"]["namespace"], 2)[0], datetime.now(UTC)
     ),
@@ -264,3 +270,43 @@ def test_the_next_plan_waits_out_the_cooldown_and_latest_undoes_the_applied_one(
     assert (row["verdict"], row["guardrails"]) == ("blocked", ["cooldown"])
     assert (scene.command("rollback", "--yes", plan="latest").exit_code, scene.cpu()) == (0, BEFORE)
     assert "it was rolled back" in plan_live(scene.url).row("cart")["why"]
+
+
+@pytest.mark.parametrize(("status", "in_doubt"), [(504, True), (403, False)])
+def test_only_a_patch_that_may_have_landed_starts_a_cooldown(scene, plan_live, monkeypatch, status, in_doubt):
+    def fail(*_):
+        raise ServerError("No.", status=status)
+
+    with monkeypatch.context() as failing:
+        failing.setattr(Kubernetes, "patch", fail)
+        assert scene.command("apply", "--yes").exit_code == 1
+    assert ("cooldown" in plan_live(scene.url).row("cart")["guardrails"]) == in_doubt
+    assert (audit.last_applied_plan(scene.context.warehouse) == scene.plan.id) == in_doubt
+
+
+def test_a_repeated_plan_points_to_the_one_that_made_the_change(scene, plan_live):
+    repeat = plan_live(scene.url).plan_id
+    scene.command("apply", "--yes")
+    assert f"autopilot rollback {scene.plan.id}" in scene.command("apply", "--yes", plan=repeat).err
+    result = scene.command("rollback", "--yes", plan=repeat)
+    assert (result.exit_code, f"Plan {scene.plan.id} did" in result.err) == (2, True)
+
+
+def test_a_reverted_change_is_not_called_applied(scene, cluster):
+    before = cluster.resources(scene.cart)
+    scene.command("apply", "--yes")
+    edit_container(cluster, scene.cart, resources=before)
+    result = scene.command("apply", "--yes")
+    assert (result.exit_code, scene.cpu(), "reverted" in result.err) == (1, ["1", "1"], True)
+
+
+def test_a_kill_protects_memory_that_a_limit_range_supplies(cluster, namespace, serve, plan_live, autopilot):
+    spec = {"limits": [{"type": "Container", "default": {"memory": "4Gi"}}]}
+    cluster.create(manifests.manifest("v1", "LimitRange", namespace, "defaults", spec=spec))
+    cluster.create(workload(namespace, "cart", containers=[container(cpu=None, memory=None)]))
+    history = History(scrape_seconds=120)
+    history.workload(namespace, "cart")
+    plan_id = plan_live(serve(history)).plan_id
+    cluster.mark_oom_killed(cluster.pods(namespace, 2)[0], datetime.now(UTC))
+    result = autopilot("apply", plan_id, "--yes", "--kubeconfig", cluster.kubeconfig("applier"))
+    assert (result.exit_code, "OOM-killed since" in result.err) == (1, True)

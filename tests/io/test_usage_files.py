@@ -100,6 +100,7 @@ def test_a_csv_as_people_save_it_equals_the_parquet(run_on, autopilot, spelling)
     ("content", "says"),
     [
         (usage(1).drop(columns="cpu_cores"), "has no column cpu_cores"),
+        (usage(1, cpu_limits_cores=1.0), "Did you mean cpu_limit_cores?"),
         (usage(0), "has no rows"),
         ("", "has no column timestamp"),
         (usage(1, cpu_cores=-1.0), "cpu_cores holds '-1.0'"),
