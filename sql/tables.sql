@@ -38,6 +38,8 @@ CREATE TABLE extractions (
     extraction VARCHAR NOT NULL,  -- the cluster's name in the config
     source     VARCHAR,
     as_of      TIMESTAMPTZ,       -- the end of the last window: the run's present
+    costs      VARCHAR,           -- JSON: the costs in force
+    lineage    VARCHAR,           -- names the fleet models that the run may use
     n_shards   INTEGER NOT NULL DEFAULT 0,
     warnings   VARCHAR[] NOT NULL DEFAULT [],
     error      VARCHAR NOT NULL DEFAULT ''
@@ -127,6 +129,23 @@ CREATE TABLE inventory (
     rolled_back        BOOLEAN NOT NULL DEFAULT false
 );
 
+-- The fleet model as it was fitted at each midnight in UTC.
+CREATE TABLE models (
+    model_id          VARCHAR NOT NULL,
+    lineage           VARCHAR NOT NULL,  -- names the history, the quantiles and the forecaster's version
+    fitted_at         TIMESTAMPTZ NOT NULL,
+    cpu_forecaster    BLOB,              -- plain arrays in NumPy's npz format; null with too little history
+    memory_forecaster BLOB
+);
+
+-- Each search for better costs.
+CREATE TABLE tunings (
+    tuning_id        VARCHAR NOT NULL,
+    created_at       TIMESTAMPTZ NOT NULL,
+    configured_costs VARCHAR NOT NULL,  -- JSON: the config's costs at the time
+    result           VARCHAR NOT NULL   -- JSON: incumbent, challenger, won, and their figures on held-out days
+);
+
 -- The recommender's advice on requests, and the measurements beside it.
 CREATE TABLE recommendations (
     run_id     VARCHAR NOT NULL,
@@ -138,14 +157,24 @@ CREATE TABLE recommendations (
     workload   VARCHAR NOT NULL,
     container  VARCHAR NOT NULL,
 
-    method              VARCHAR NOT NULL,  -- the recommender and its version
-    autopilot_version   VARCHAR NOT NULL,
-    cpu_statistic       VARCHAR NOT NULL,
-    memory_statistic    VARCHAR NOT NULL,
-    cpu_advice_cores    DOUBLE,
-    memory_advice_bytes DOUBLE,
-    cpu_weekly_cores    DOUBLE,            -- the same statistic over 7 days, with no decay
-    memory_weekly_bytes DOUBLE,
+    method               VARCHAR NOT NULL,  -- the recommender and its version
+    fleet_model          VARCHAR NOT NULL,  -- the latest model_id that it was given, if any
+    costs                VARCHAR NOT NULL,  -- JSON
+    autopilot_version    VARCHAR NOT NULL,
+    cpu_advice_cores     DOUBLE,
+    memory_advice_bytes  DOUBLE,
+    cpu_model            VARCHAR NOT NULL,  -- the model that won
+    memory_model         VARCHAR NOT NULL,
+    cpu_overrun_share    DOUBLE,            -- of the time that usage was above that model's past advice
+    memory_overrun_share DOUBLE,
+    cpu_winner_cost      DOUBLE,            -- what its past advice cost, in idle cores or bytes
+    memory_winner_cost   DOUBLE,
+    cpu_ensemble_cost    DOUBLE,            -- the same for the cheapest model of each kind
+    memory_ensemble_cost DOUBLE,
+    cpu_fleet_cost       DOUBLE,
+    memory_fleet_cost    DOUBLE,
+    cpu_window_cost      DOUBLE,
+    memory_window_cost   DOUBLE,
 
     cpu_history_seconds       DOUBLE,           -- from the first sample to the last
     memory_history_seconds    DOUBLE,
@@ -157,6 +186,14 @@ CREATE TABLE recommendations (
     running_share             DOUBLE,           -- of the windows since its first sample
     cpu_peak_cores            DOUBLE,           -- of any replica, over the whole history
     memory_peak_bytes         DOUBLE,
+    cpu_median_cores          DOUBLE,           -- with a half-life of 48 hours
+    memory_median_bytes       DOUBLE,
+    cpu_sustained_cores       DOUBLE,           -- the lowest window of the last 2 hours
+    memory_sustained_bytes    DOUBLE,
+    cpu_weekly_cores          DOUBLE,           -- the least request that passes a replay of the last week
+    memory_weekly_bytes       DOUBLE,
+    leak_bytes_per_day        DOUBLE,           -- null where memory does not leak
+    leak_baseline_bytes       DOUBLE,
     cpu_burst_cores           DOUBLE,
     cpu_burst_history_seconds DOUBLE,
     cpu_typical_pod_cores     DOUBLE,           -- the median of its pods' means over the last day
@@ -198,8 +235,8 @@ CREATE TABLE verdicts (
     planned_memory_limit_bytes       DOUBLE,
 
     method                     VARCHAR NOT NULL,
-    cpu_statistic              VARCHAR NOT NULL,
-    memory_statistic           VARCHAR NOT NULL,
+    cpu_model                  VARCHAR NOT NULL,
+    memory_model               VARCHAR NOT NULL,
     recommended_monthly_saving DOUBLE,
     planned_monthly_saving     DOUBLE,
     urgent                     BOOLEAN NOT NULL,    -- it answers an OOM kill or an eviction
@@ -238,7 +275,7 @@ CREATE TABLE plans (
 CREATE TABLE approvals (
     approval_id VARCHAR NOT NULL,  -- shared by the changes that one answer covers
     run_id      VARCHAR NOT NULL,
-    change_id   VARCHAR NOT NULL,
+    change_id   VARCHAR NOT NULL,  -- this and run_id are the tuning_id in an answer to a tuning
     decision    VARCHAR NOT NULL,  -- approved, rejected or timed_out
     approver    VARCHAR NOT NULL,
     channel     VARCHAR NOT NULL,  -- airflow, cli or policy

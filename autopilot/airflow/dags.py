@@ -1,11 +1,11 @@
-"""The shape of the two DAGs. Their tasks pass only identifiers, and `tasks` does the work."""
+"""The shape of the DAGs. Their tasks pass only identifiers, and `tasks` does the work."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from airflow.sdk import DAG, Asset, Metadata, Param, TriggerRule, task
 
-from autopilot.airflow.approval import PlanApproval
+from autopilot.airflow.approval import PlanApproval, TuningApproval
 
 #: Updated whenever a plan holds changes. The event's `extra` names the plan.
 PLAN_ASSET = Asset(name="autopilot_plan", uri="x-autopilot://plan")
@@ -45,6 +45,10 @@ def recommend_dag(config: str | None = None, **dag_options: Any) -> DAG:
 
     # From here on, one failed cluster or shard does not hold up the others.
     @task(trigger_rule=TriggerRule.ALL_DONE)
+    def fit_fleet_models() -> None:
+        _tasks(config).learn()
+
+    @task(trigger_rule=TriggerRule.ALL_DONE)
     def list_shards() -> list[list[Any]]:
         return _tasks(config).list_shards()
 
@@ -71,7 +75,7 @@ def recommend_dag(config: str | None = None, **dag_options: Any) -> DAG:
 
     with DAG(**options | dag_options) as dag:
         shards, plan_id = list_shards(), fleet_guardrails()
-        extract.expand(cluster=list_clusters()) >> shards
+        extract.expand(cluster=list_clusters()) >> fit_fleet_models() >> shards
         recommend.expand(shard=shards) >> workload_guardrails.expand(shard=shards) >> plan_id
         publish_plan(plan_id)  # type: ignore[arg-type]
         report_failures(plan_id)  # type: ignore[arg-type]
@@ -117,6 +121,28 @@ def apply_dag(config: str | None = None, approvers: list[Any] | None = None, **d
         )
         approval >> apply_approved(chosen["plan"])
         apply_automatic(chosen["plan"])
+    return dag
+
+
+def tune_dag(config: str | None = None, approvers: list[Any] | None = None, **dag_options: Any) -> DAG:
+    """The arguments are those of `apply_dag`."""
+    options: dict[str, Any] = _COMMON | {
+        "dag_id": "autopilot_tune",
+        "description": "Searches for costs that suit this fleet better, and asks before it uses them.",
+        "schedule": "@weekly",
+        "max_active_runs": 1,
+        "default_args": _RETRY,
+    }
+
+    @task
+    def search() -> str:
+        return _tasks(config).search()
+
+    with DAG(**options | dag_options) as dag:
+        tuning_id: Any = search()
+        TuningApproval(
+            task_id="approval", config=config, tuning_id=tuning_id, assigned_users=approvers, retries=0
+        )
     return dag
 
 

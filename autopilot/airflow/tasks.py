@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,15 +13,16 @@ from airflow.sdk import get_current_context
 from airflow.sdk.exceptions import AirflowSkipException
 
 from autopilot.airflow import connections
+from autopilot.airflow.approval import Reply
 from autopilot.model import config as configuration
 from autopilot.model.changes import Change, Decision, digest_of_changes
 from autopilot.model.config import ClusterSettings
-from autopilot.model.errors import AutopilotError, InputError
+from autopilot.model.errors import AutopilotError, InputError, TooLittleHistoryError
 from autopilot.model.plan import Plan
-from autopilot.pipeline import approve, check, deliver, extract, recommend, run
+from autopilot.pipeline import approve, check, deliver, extract, learn, recommend, run, tune
 from autopilot.pipeline.context import Context, Shard
-from autopilot.report import markdown, wording
-from autopilot.warehouse import audit, plans
+from autopilot.report import backtests, markdown, wording
+from autopilot.warehouse import audit, plans, tunings
 from autopilot.warehouse.delta import Warehouse
 
 log = logging.getLogger(__name__)
@@ -55,6 +56,10 @@ class Tasks:
                     raise InputError(f"The config's namespaces do not include {', '.join(outside)}.")
                 context = replace(context, config=context.config.updated(namespaces=tuple(asked)))
         extract.extract(context, self._run_id, cluster)
+
+    def learn(self) -> None:
+        for cluster in self.list_clusters():
+            learn.learn(self._context, self._run_id, cluster)
 
     def list_shards(self) -> list[list[Any]]:
         return [list(shard) for shard in extract.shards(self._context, self._run_id)]
@@ -96,22 +101,31 @@ class Tasks:
         plan = self._plan(plan_id)
         if not (changes := approve.needing_a_person(plan)):
             raise AirflowSkipException("No change in this plan needs a person's approval.")
-        timeout = timedelta(hours=self._context.config.approval_timeout_hours)
-        return markdown.approval_subject(plan, changes), markdown.approval_body(plan, changes), timeout
+        return (
+            markdown.approval_subject(plan, changes),
+            markdown.approval_body(plan, changes),
+            self._approval_timeout,
+        )
 
-    def record_answer(
-        self,
-        plan_id: str,
-        shown_digest: str,
-        *,
-        approved: bool,
-        user: dict[str, str] | None,
-        answered_at: datetime,
-    ) -> None:
-        decision = Decision.TIMED_OUT if not user else Decision.APPROVED if approved else Decision.REJECTED
-        approver = user["name"] if user else ""
-        answer = audit.Answer(decision=decision, approver=approver, channel="airflow", decided_at=answered_at)
-        approve.record_answer(self._context, self._plan(plan_id), shown_digest, answer)
+    def record_answer(self, plan_id: str, shown_digest: str, reply: Reply) -> None:
+        approve.record_answer(self._context, self._plan(plan_id), shown_digest, _answer(reply))
+
+    def search(self) -> str:
+        try:
+            tuning = tune.search(self._context, self._run_id)
+        except TooLittleHistoryError as error:
+            raise AirflowSkipException(str(error)) from error
+        log.info("%s", backtests.tuning_page(tuning))
+        return self._run_id
+
+    def tuning_request(self, tuning_id: str) -> tuple[str, str, timedelta]:
+        tuning = tunings.load(self._context.warehouse, tuning_id)
+        if not tuning.won:
+            raise AirflowSkipException("No challenger won on the held-out days, so the costs stay.")
+        return "Size the fleet with new costs?", backtests.tuning_page(tuning), self._approval_timeout
+
+    def record_tuning_answer(self, tuning_id: str, reply: Reply) -> None:
+        tune.record_answer(self._context, tuning_id, _answer(reply))
 
     def apply_approved(self, plan_id: str) -> None:
         plan = self._plan(plan_id)
@@ -142,6 +156,10 @@ class Tasks:
     def _plan(self, plan_id: str) -> Plan:
         return plans.load(self._context.warehouse, plan_id)
 
+    @property
+    def _approval_timeout(self) -> timedelta:
+        return timedelta(hours=self._context.config.approval_timeout_hours)
+
     @cached_property
     def _airflow(self) -> Any:
         return get_current_context()
@@ -150,6 +168,13 @@ class Tasks:
     def _run_id(self) -> str:
         dag_run = self._airflow["dag_run"]
         return run.name_run(dag_run.run_after, f"{dag_run.dag_id}/{dag_run.run_id}")
+
+
+def _answer(reply: Reply) -> audit.Answer:
+    user = reply.user
+    decision = Decision.TIMED_OUT if not user else Decision.APPROVED if reply.approved else Decision.REJECTED
+    approver = user["name"] if user else ""
+    return audit.Answer(decision=decision, approver=approver, channel="airflow", decided_at=reply.at)
 
 
 def _log_progress(step: str, done: int, total: int) -> None:

@@ -3,13 +3,29 @@
 import gc
 import io
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from autopilot import __version__
+from autopilot.cli.options import (
+    ConfigFile,
+    Format,
+    Kubeconfig,
+    KubeContext,
+    Namespaces,
+    Output,
+    Pace,
+    PlainFormat,
+    PlainOutput,
+    PlanId,
+    Qos,
+    Top,
+    WarehouseFolder,
+    Yes,
+    path_option,
+)
 from autopilot.model.errors import AutopilotError, InputError
 
 app = typer.Typer(
@@ -19,32 +35,6 @@ app = typer.Typer(
     # Its tracebacks can show local variables, and those can hold secrets.
     pretty_exceptions_enable=False,
 )
-
-
-class Output(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    CSV = "csv"
-    MARKDOWN = "markdown"
-
-
-def _path_option(help_text: str, envvar: str | None = None, metavar: str = "FILE") -> typer.models.OptionInfo:
-    return typer.Option(help=help_text, envvar=envvar, metavar=metavar, show_default=False)
-
-
-ConfigFile = Annotated[Path | None, _path_option("The config file. None is needed.", "AUTOPILOT_CONFIG")]
-WarehouseFolder = Annotated[
-    Path | None,
-    _path_option(
-        "The warehouse's folder; by default ~/.autopilot/warehouse.", "AUTOPILOT_WAREHOUSE", "LOCATION"
-    ),
-]
-Kubeconfig = Annotated[Path | None, _path_option("The kubeconfig; by default the one that kubectl uses.")]
-KubeContext = Annotated[str | None, typer.Option(help="The kubeconfig's context.", metavar="NAME")]
-Format = Annotated[Output, typer.Option("--output", "-o", case_sensitive=False, help="The format.")]
-Top = Annotated[int, typer.Option(min=0, help="How many rows the table shows; 0 for all.")]
-PlanId = Annotated[str, typer.Argument(metavar="PLAN", help="A plan's id, or `latest`.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -65,11 +55,9 @@ def _options(
 @app.command()
 def run(
     prometheus: Annotated[str | None, typer.Option(metavar="URL", help="Read usage from Prometheus.")] = None,
-    usage: Annotated[Path | None, _path_option("Read usage from a Parquet or CSV file.")] = None,
+    usage: Annotated[Path | None, path_option("Read usage from a Parquet or CSV file.")] = None,
     selector: Annotated[str | None, typer.Option(help='Matchers for every query: cluster="east".')] = None,
-    namespace: Annotated[
-        list[str] | None, typer.Option("--namespace", "-n", help="Size only this namespace. Repeatable.")
-    ] = None,
+    namespace: Namespaces = None,
     output: Format = Output.TABLE,
     top: Top = 30,
     config: ConfigFile = None,
@@ -132,6 +120,64 @@ def rollback(
 
     loaded = settings.with_cluster(settings.load(config, warehouse=warehouse), kubeconfig, context)
     commands.rollback(loaded, plan, yes)
+
+
+@app.command()
+def explain(
+    workload: Annotated[str, typer.Argument(metavar="NAMESPACE/WORKLOAD", help="The workload.")],
+    plan: Annotated[str, typer.Option(metavar="PLAN", help="A plan's id, or `latest`.")] = "latest",
+    output: PlainFormat = PlainOutput.TABLE,
+    config: ConfigFile = None,
+    warehouse: WarehouseFolder = None,
+) -> None:
+    """Show which model sized a workload, its record, and what the guardrails said."""
+    from autopilot.cli import analysis, settings
+
+    analysis.explain(settings.load(config, warehouse=warehouse), workload, plan, output)
+
+
+@app.command()
+def backtest(
+    file: Annotated[
+        Path | None,
+        typer.Argument(metavar="[FILE]", help="A usage file; by default the warehouse's history."),
+    ] = None,
+    recommender: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="By default the config's. Repeatable.")
+    ] = None,
+    pace: Annotated[Pace, typer.Option(case_sensitive=False, help="How often sizes may move.")] = Pace.STEADY,
+    qos: Annotated[
+        Qos | None,
+        typer.Option(case_sensitive=False, help="By default burstable for a file, else current."),
+    ] = None,
+    schedule: Annotated[Path | None, path_option("Write every change to this Parquet file.")] = None,
+    days: Annotated[int, typer.Option(min=4, max=400, help="Replay at most this many days.")] = 90,
+    namespace: Namespaces = None,
+    output: PlainFormat = PlainOutput.TABLE,
+    config: ConfigFile = None,
+    warehouse: WarehouseFolder = None,
+) -> None:
+    """Replay history through the live decision path, beside the current sizes, VPA and KRR."""
+    from autopilot.cli import analysis, settings
+
+    loaded = settings.load(config, warehouse=warehouse, namespaces=namespace or None)
+    names = [name.strip().lower() for name in recommender or []]
+    analysis.backtest(
+        loaded, file, schedule, output, recommenders=names, pace=pace.value, qos=qos and qos.value, days=days
+    )
+
+
+@app.command()
+def tune(
+    undo: Annotated[bool, typer.Option("--undo", help="Set aside the tuning that is in force.")] = False,
+    yes: Yes = False,
+    config: ConfigFile = None,
+    warehouse: WarehouseFolder = None,
+) -> None:
+    """Search the warehouse's history for costs that suit this fleet better, and ask before using them."""
+    from autopilot.cli import analysis, settings
+
+    (analysis.undo_tuning if undo else analysis.tune)(settings.load(config, warehouse=warehouse), yes)
 
 
 def main() -> None:

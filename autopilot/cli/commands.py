@@ -1,13 +1,9 @@
-"""What each command does. Results go to standard output, and everything else to standard error."""
+"""The commands that make, show and apply plans."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
-import typer
-from rich.console import Console, RenderableType
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
-
+from autopilot.cli import console
 from autopilot.model.changes import Outcome
 from autopilot.model.config import Config
 from autopilot.model.errors import AutopilotError, InputError
@@ -19,13 +15,11 @@ from autopilot.report import markdown, records, terminal, wording
 from autopilot.warehouse import audit, plans
 from autopilot.warehouse.delta import Warehouse
 
-# A pipe has no width, and rich would squeeze the table into 80 columns.
-_PIPE_WIDTH = 160
 _FORMATS = {"json": records.as_json, "csv": records.as_csv, "markdown": markdown.plan_page}
 
 
 def run(config: Config, output: str, top: int) -> None:
-    with _progress_bars(Context(config, Warehouse(config.warehouse, create=True))) as context:
+    with console.with_progress(Context(config, Warehouse(config.warehouse, create=True))) as context:
         plan = planning.run(context)
     _print_plan(plan, output, top)
     if plan.failures:
@@ -35,7 +29,7 @@ def run(config: Config, output: str, top: int) -> None:
 def show(config: Config, plan_id: str, output: str, top: int) -> None:
     plan = plans.load(Warehouse(config.warehouse), plan_id)
     _print_plan(plan, output, top)
-    _warn(plan.failures)
+    console.warn(plan.failures)
 
 
 def apply(config: Config, plan_id: str, yes: bool) -> None:
@@ -45,13 +39,13 @@ def apply(config: Config, plan_id: str, yes: bool) -> None:
         print(f"Plan {plan.id} changes nothing. Only workloads in mode approve or auto are ever patched.")
         return
     deliver.require_fresh(context, plan)
-    _warn(plan.warnings)
-    _confirm(
+    console.warn(plan.warnings)
+    console.confirm(
         terminal.changes_view(plan, plan.changes),
         f"Patch {wording.count(len(plan.changes), 'workload')}?",
         yes,
     )
-    with _progress_bars(context) as context:
+    with console.with_progress(context) as context:
         outcomes = deliver.apply(context, plan, plan.changes, as_approver=True)
     _print_outcomes(outcomes)
     if applied_by := audit.last_applied_plan(context.warehouse, plan.changes):
@@ -68,8 +62,10 @@ def rollback(config: Config, plan_id: str, yes: bool) -> None:
             raise InputError(f"Plan {plan.id} patched nothing. Plan {applied_by} did: roll that one back.")
         print(f"Nothing of plan {plan.id} is applied, so there is nothing to undo.")
         return
-    _confirm(terminal.undo_view(plan, changes), f"Restore {wording.count(len(changes), 'workload')}?", yes)
-    with _progress_bars(context) as context:
+    console.confirm(
+        terminal.undo_view(plan, changes), f"Restore {wording.count(len(changes), 'workload')}?", yes
+    )
+    with console.with_progress(context) as context:
         outcomes = deliver.rollback(context, plan)
     _print_outcomes(outcomes)
 
@@ -78,44 +74,10 @@ def _print_plan(plan: Plan, output: str, top: int) -> None:
     if output in _FORMATS:
         print(_FORMATS[output](plan))
     else:
-        _console().print(terminal.plan_view(plan, top))
-    _warn(plan.warnings)
+        console.show(terminal.plan_view(plan, top))
+    console.warn(plan.warnings)
 
 
 def _print_outcomes(outcomes: Sequence[Outcome]) -> None:
-    _console().print(terminal.outcomes_view(outcomes))
+    console.show(terminal.outcomes_view(outcomes))
     deliver.require_success(outcomes)
-
-
-def _confirm(view: RenderableType, question: str, yes: bool) -> None:
-    _console(stderr=True).print(view)
-    try:
-        agreed = yes or typer.confirm(question, err=True)
-    except typer.Abort:
-        raise InputError("There was no answer, so nothing was changed. In a script, give --yes.") from None
-    if not agreed:
-        raise AutopilotError("Nothing was changed.")
-
-
-def _warn(warnings: Sequence[str]) -> None:
-    for warning in warnings:
-        print(f"Warning: {wording.printable(warning)}", file=sys.stderr)
-
-
-def _console(stderr: bool = False) -> Console:
-    stream = sys.stderr if stderr else sys.stdout
-    return Console(file=stream, width=None if stream.isatty() else _PIPE_WIDTH)
-
-
-@contextmanager
-def _progress_bars(context: Context) -> Iterator[Context]:
-    columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    tasks: dict[str, TaskID] = {}
-    with Progress(*columns, console=_console(stderr=True), redirect_stdout=False) as bars:
-
-        def advance(step: str, done: int, total: int) -> None:
-            if step not in tasks:
-                tasks[step] = bars.add_task(step)
-            bars.update(tasks[step], completed=done, total=total)
-
-        yield Context(context.config, context.warehouse, advance)

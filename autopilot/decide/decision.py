@@ -1,18 +1,20 @@
 """Takes the wanted sizes through the guardrails, and keeps what each one said."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from autopilot.decide.targets import Targets
-from autopilot.guardrails import bounds, budgets, data, ownership, pace, safety
+from autopilot.guardrails import bounds, budgets, data, ownership, pace, safety, worth
 from autopilot.guardrails.case import Case, Guardrail, Reason
 from autopilot.model.columns import FlagPairs
 from autopilot.model.sizes import Sizes
 
-# The first two may move a size anywhere. After them a rule only moves it back toward its current value
+# The first three may move a size anywhere. After them a rule only moves it back toward its current value
 # (limit_ratio apart, which raises a request), so none can undo the protection that another gave.
 GUARDRAILS: tuple[Guardrail, ...] = (
+    safety.leak,
     bounds.owner_bounds,
     bounds.limit_range,
     *ownership.GUARDRAILS,
@@ -24,11 +26,11 @@ GUARDRAILS: tuple[Guardrail, ...] = (
     safety.distress,
     pace.cooldown,
     pace.step_down,
-    data.weekly_cycle,
+    safety.replay,
     safety.memory_peak,
     safety.heap,
     bounds.limit_ratio,
-    pace.worthwhile,
+    worth.worthwhile,
     bounds.node_size,
     bounds.admissible,
 )
@@ -50,11 +52,11 @@ class Decision:
     findings: list[Finding]
 
 
-def decide(targets: Targets) -> Decision:
+def decide(targets: Targets, guardrails: Sequence[Guardrail] = GUARDRAILS) -> Decision:
     """Applies every rule that concerns one workload alone."""
     case, proposal = targets.case, targets.sizes
     findings = []
-    for guardrail in GUARDRAILS:
+    for guardrail in guardrails:
         ruling = guardrail(case, proposal)
         allowed = _coherent(case, ruling.allowed)
         where = allowed.differs_from(proposal)

@@ -11,7 +11,8 @@ from autopilot.decide.targets import Targets
 from autopilot.guardrails.case import Reason
 from autopilot.model.columns import Flags
 from autopilot.model.quantities import readable
-from autopilot.model.units import CPU, MEMORY, ONLY_CPU, ONLY_MEMORY
+from autopilot.model.units import CPU, MEMORY, ONLY_CPU, ONLY_MEMORY, RESOURCE_LABELS
+from autopilot.vertical.profiling import SUSTAINED_HOURS
 
 # A DaemonSet whose busiest pod uses this many times the median is better off as two.
 UNEVEN_SPREAD = 3
@@ -32,9 +33,27 @@ def notes(targets: Targets) -> Iterator[Finding]:
         lambda row, _: f"It was OOM-killed at a limit of {readable(case.killed_at_bytes[row], MEMORY)}.",
     )
     yield note(
-        case.killed_lately & (wanted.request > current.request)[:, MEMORY],
+        case.crowded_out & (wanted.request > current.request)[:, MEMORY],
         ONLY_MEMORY,
-        lambda *_: "After an OOM kill or an eviction, the memory request covers the peak for a week.",
+        lambda *_: (
+            "After an eviction, or a kill with no limit, the memory request covers the peak for a week."
+        ),
+    )
+    yield note(
+        ~np.isnan(case.profile.leak_bytes_per_day),
+        ONLY_MEMORY,
+        lambda row, _: (
+            f"This looks like a memory leak: from {readable(case.profile.leak_baseline_bytes[row], MEMORY)}, "
+            f"it climbs by {readable(case.profile.leak_bytes_per_day[row], MEMORY)} a day."
+        ),
+    )
+    yield note(
+        np.full(len(inventory), True),
+        (case.profile.sustained > case.advice) & (wanted.request > current.request),
+        lambda row, resource: (
+            f"Its {RESOURCE_LABELS[resource]} usage has shifted up, as after a release: it has been "
+            f"{readable(case.profile.sustained[row, resource], resource)} or more for {SUSTAINED_HOURS} h."
+        ),
     )
     yield note(
         case.throttled,
@@ -99,6 +118,4 @@ def _summarised(row: Any) -> list[str]:
         return ["Its mode is off."]
     if row.verdict != "change":
         return reasons or ["The sizes fit the usage."]
-    return reasons or [
-        f"Sized from usage plus a margin: {row.cpu_statistic} for CPU, {row.memory_statistic} for memory."
-    ]
+    return reasons or ["Sized from its usage. `autopilot explain` shows the model and its record."]

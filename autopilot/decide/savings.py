@@ -6,9 +6,7 @@ from autopilot.model.columns import Floats
 from autopilot.model.config import Prices
 from autopilot.model.inventory import Inventory
 from autopilot.model.sizes import Sizes
-from autopilot.model.units import GIB
-
-HOURS_PER_MONTH = 730
+from autopilot.model.units import GIB, HOURS_PER_MONTH
 
 
 def monthly(

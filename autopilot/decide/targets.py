@@ -14,14 +14,15 @@ from autopilot.vertical.statistics import with_margin
 
 SMALLEST_REQUEST = np.array([10 * MILLICORE, 32 * MIB])
 
-# A memory limit reserves nothing and rare spikes cannot be forecast, so it sits at twice the peak.
+# A memory limit reserves nothing and rare spikes cannot be forecast, so it sits far above the peak.
 # The wide band around that keeps it from moving at every new peak.
-LIMIT_TO_PEAK = 2.0
+LIMIT_TO_PEAK = 2.4
 LIMIT_TO_PEAK_BAND = (1.5, 4.0)
-# Twice a tiny peak is still less than one shell or probe can add.
+# That multiple of a tiny peak is still less than one shell or probe can add.
 MIN_LIMIT_HEADROOM_BYTES = 128 * MIB
 
 CPU_LIMIT_RAISE_FACTOR = 1.25
+ADDED_CPU_LIMIT_TO_PEAK = 2.0
 
 # File cache grows to fill any limit. It is suspected when resident memory is under half the working
 # set or, where that is not measured, when the working set sits at the limit all day with no kill.
@@ -53,16 +54,17 @@ class Targets:
 
     @cached_property
     def fills_with_cache(self) -> Flags:
-        evidence, limit = self.case.evidence, self.case.current.limit[:, MEMORY]
-        rss = evidence.memory_rss_day_peak_bytes
-        sits_at_limit = evidence.memory_day_mean_bytes / limit
+        profile, limit = self.case.profile, self.case.current.limit[:, MEMORY]
+        rss = self.case.evidence.memory_rss_day_peak_bytes
+        sits_at_limit = profile.memory_day_mean_bytes / limit
         suspected = (sits_at_limit >= CACHE_MIN_LIMIT_SHARE) & (sits_at_limit <= 1) & ~self.case.killed_lately
-        mostly_cache = rss < CACHE_MAX_RSS_SHARE * evidence.memory_day_peak_bytes
+        mostly_cache = rss < CACHE_MAX_RSS_SHARE * profile.memory_day_peak_bytes
         return np.where(np.isnan(rss), suspected, mostly_cache) & np.isfinite(limit)
 
     @cached_property
     def _advice(self) -> Amounts:
-        return np.where(self.case.has_advice, np.maximum(self.case.advice.advice, SMALLEST_REQUEST), np.nan)
+        followed = np.fmax(self.case.advice, self.case.profile.sustained)
+        return np.where(self.case.has_advice, np.maximum(followed, SMALLEST_REQUEST), np.nan)
 
     @cached_property
     def _adds_limit(self) -> Flags:
@@ -70,16 +72,16 @@ class Targets:
         return (inventory.limit_required | ~np.isnan(inventory.range_ratio)) & ~self.case.current.has_limit
 
     def _cpu(self) -> tuple[Floats, Floats]:
-        case, evidence = self.case, self.case.evidence
+        case = self.case
         request, limit = self._advice[:, CPU], case.current.limit[:, CPU]
-        burst = with_margin(evidence.cpu_burst_cores[:, None])[:, CPU]
+        burst = with_margin(case.evidence.cpu_burst_cores[:, None])[:, CPU]
 
         # Scrape jitter inflates short peaks, so they can stop a shrink but cannot cause growth.
         tied = np.fmax.reduce([request, case.covered_peak[:, CPU], np.minimum(burst, limit)])
         # Apart from that a CPU limit is never lowered: it would save nothing, and could slow a start-up.
-        needed = np.fmax(request, evidence.peak[:, CPU])
+        needed = np.fmax(request, case.profile.peak[:, CPU])
         loose = np.where(limit <= needed, needed * CPU_LIMIT_RAISE_FACTOR, limit)
-        loose = np.where(self._adds_limit[:, CPU], LIMIT_TO_PEAK * np.fmax(needed, burst), loose)
+        loose = np.where(self._adds_limit[:, CPU], ADDED_CPU_LIMIT_TO_PEAK * np.fmax(needed, burst), loose)
 
         wanted = np.where(case.tied[:, CPU], tied, loose)
         return request, np.where(case.throttled, np.maximum(wanted, limit * CPU_LIMIT_RAISE_FACTOR), wanted)
@@ -92,7 +94,7 @@ class Targets:
         request = self._advice[:, MEMORY]
         # With kills for its only evidence, all that is known is that it reached its limit.
         request = np.where(np.isnan(request), np.fmax(current_request, case.killed_at_bytes), request)
-        request = np.where(case.killed_lately, np.fmax(request, covered_peak), request)
+        request = np.where(case.request_covers_peak, np.fmax(request, covered_peak), request)
 
         wanted = np.where(case.tied[:, MEMORY], np.fmax(request, covered_peak), self._roomy_limit(request))
 
@@ -110,7 +112,7 @@ class Targets:
 
     def _roomy_limit(self, request: Floats) -> Floats:
         limit = self.case.current.limit[:, MEMORY]
-        peak = np.fmax(self.case.evidence.peak[:, MEMORY], self.case.killed_at_bytes)
+        peak = np.fmax(self.case.profile.peak[:, MEMORY], self.case.killed_at_bytes)
         roomy = np.maximum(LIMIT_TO_PEAK * peak, peak + MIN_LIMIT_HEADROOM_BYTES)
         low, high = LIMIT_TO_PEAK_BAND
         too_low = limit < np.fmax(low * peak, request)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from autopilot.model.columns import Floats, Integers
-from autopilot.model.usage import Usage
 
 
 def maximum(group: Integers, values: Floats, n_groups: int) -> Floats:
@@ -22,16 +21,3 @@ def total(group: Integers, values: Floats, n_groups: int) -> Floats:
 def mean(group: Integers, values: Floats, n_groups: int, min_samples: int = 1) -> Floats:
     n_samples = np.bincount(group[~np.isnan(values)], minlength=n_groups)
     return total(group, values, n_groups) / np.where(n_samples >= min_samples, n_samples, np.nan)
-
-
-def window_cells(usage: Usage) -> tuple[Integers, int]:
-    """Each sample's place in a flat grid of containers by age, and the grid's width."""
-    age = usage.age_windows
-    width = int(age.max(initial=0)) + 1
-    return usage.container.astype(np.int64) * width + age, width
-
-
-def hungriest_replica(usage: Usage, values: Floats) -> Floats:
-    """The highest value in each window, with shape (containers, windows). Column 0 is the latest window."""
-    cell, width = window_cells(usage)
-    return maximum(cell, values, usage.n_containers * width).reshape(-1, width)

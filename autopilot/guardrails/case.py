@@ -6,17 +6,19 @@ from functools import cached_property
 
 import numpy as np
 
+from autopilot.forecast.history import KILLED_NEED_FACTOR
 from autopilot.model import quantities
 from autopilot.model.columns import Amounts, FlagPairs, Flags, Floats
 from autopilot.model.config import GuardrailSettings
-from autopilot.model.evidence import Advice, Evidence
+from autopilot.model.costs import Costs
+from autopilot.model.evidence import Evidence, Profile
 from autopilot.model.inventory import Inventory
 from autopilot.model.sizes import Sizes
 from autopilot.model.units import CPU, DAY_SECONDS, HOUR_SECONDS, MEMORY, MIB, ONLY_MEMORY
 from autopilot.vertical.statistics import with_margin
 
-# After a kill, the limit grows by the larger of these. VPA uses the same two figures.
-OOM_RAISE_FACTOR, OOM_RAISE_BYTES = 1.2, 100 * MIB
+# After a kill, the limit grows by at least this much, as it does under VPA.
+OOM_RAISE_BYTES = 100 * MIB
 # A container throttled in this share of its CPU periods, averaged over a day, is short of CPU.
 THROTTLED_SHARE = 0.1
 RECENT_KILL_SECONDS = 7 * DAY_SECONDS
@@ -31,20 +33,25 @@ class Case:
 
     inventory: Inventory
     current: Sizes
-    advice: Advice
+    #: The requests that the recommender wants.
+    advice: Amounts
+    profile: Profile
     evidence: Evidence
     settings: GuardrailSettings
+    costs: Costs
 
     @cached_property
     def has_advice(self) -> FlagPairs:
-        return self.evidence.history_seconds >= self.settings.min_history_hours * HOUR_SECONDS
+        enough = self.profile.history_seconds >= self.settings.min_history_hours * HOUR_SECONDS
+        return enough & ~np.isnan(self.advice)
 
     @cached_property
     def tied(self) -> FlagPairs:
         """Where the request is meant to equal the limit."""
         guaranteed = self.inventory.qos == "Guaranteed"
         minimal = self.inventory.oom_tolerance == "minimal"
-        return self.current.has_limit & (guaranteed[:, None] | minimal[:, None] & ONLY_MEMORY)
+        limited = self.current.has_limit | self.inventory.limit_required
+        return limited & (guaranteed[:, None] | minimal[:, None] & ONLY_MEMORY)
 
     @cached_property
     def throttled(self) -> Flags:
@@ -55,6 +62,18 @@ class Case:
         """Killed for memory, or evicted, in the last week."""
         seen_live = self.inventory.live_oom_age_seconds < RECENT_KILL_SECONDS
         return seen_live | (self.evidence.week_oom_kills > 0) | (self.evidence.week_evictions > 0)
+
+    @cached_property
+    def crowded_out(self) -> Flags:
+        """Lately killed because its node ran short, which only a higher request prevents."""
+        return (self.evidence.week_evictions > 0) | self.killed_lately & ~self.current.has_limit[:, MEMORY]
+
+    @cached_property
+    def request_covers_peak(self) -> Flags:
+        """A pod above its memory request can be evicted, and for some an eviction is an outage."""
+        inventory = self.inventory
+        irreplaceable = (inventory.replicas <= 1) | (inventory.kind == "StatefulSet")
+        return irreplaceable | (inventory.oom_tolerance == "minimal") | self.crowded_out
 
     @cached_property
     def killed_at_bytes(self) -> Floats:
@@ -70,19 +89,19 @@ class Case:
     def oom_floor(self) -> Amounts:
         killed_at = self.killed_at_bytes
         return quantities.round_up(
-            of_memory(np.maximum(killed_at * OOM_RAISE_FACTOR, killed_at + OOM_RAISE_BYTES))
+            of_memory(np.maximum(killed_at * KILLED_NEED_FACTOR, killed_at + OOM_RAISE_BYTES))
         )
 
     @cached_property
     def covered_peak(self) -> Amounts:
         """The peak with its margin."""
-        return quantities.round_up(with_margin(self.evidence.peak))
+        return quantities.round_up(with_margin(self.profile.peak))
 
     @cached_property
     def urgent(self) -> FlagPairs:
         """Where kills call for more memory. Such a raise waits for no data, threshold or cooldown."""
         unlimited = self.killed_lately[:, None] & ONLY_MEMORY & ~self.current.has_limit
-        return (self.oom_floor > self.current.limit) | unlimited & (self.evidence.peak > self.current.request)
+        return (self.oom_floor > self.current.limit) | unlimited & (self.profile.peak > self.current.request)
 
     def no_shrink(self, proposal: Sizes, where: Flags) -> Sizes:
         return proposal.replaced(where, proposal.at_least(self.current.request, self.current.limit))

@@ -3,9 +3,15 @@
 import numpy as np
 
 from autopilot.guardrails.case import Case, Ruling
-from autopilot.model import quantities
 from autopilot.model.sizes import Sizes
-from autopilot.model.units import DAY_SECONDS, ONLY_CPU, ONLY_MEMORY, RESOURCE_LABELS, describe_duration
+from autopilot.model.units import (
+    DAY_SECONDS,
+    HOUR_SECONDS,
+    ONLY_CPU,
+    ONLY_MEMORY,
+    RESOURCE_LABELS,
+    describe_duration,
+)
 
 # A weekly job must not count as gone between its runs.
 BATCH_MAX_AGE_SECONDS = 8 * DAY_SECONDS
@@ -17,9 +23,11 @@ MIN_WINDOWS_PER_RUN = 3
 
 def enough_data(case: Case, proposal: Sizes) -> Ruling:
     def reason(row: int, resource: int) -> str:
-        seconds, label = case.evidence.history_seconds[row, resource], RESOURCE_LABELS[resource]
+        seconds, label = case.profile.history_seconds[row, resource], RESOURCE_LABELS[resource]
         if np.isnan(seconds):
             return f"No {label} usage was found. Check that the workload runs and that its pods are scraped."
+        if seconds >= case.settings.min_history_hours * HOUR_SECONDS:
+            return f"The recommender gave no usable {label} advice for it."
         return (
             f"Too little data: {describe_duration(seconds)} of {label} history. "
             f"Advice starts at {case.settings.min_history_hours:g} hours."
@@ -30,7 +38,7 @@ def enough_data(case: Case, proposal: Sizes) -> Ruling:
 
 
 def fresh_data(case: Case, proposal: Sizes) -> Ruling:
-    age_seconds = case.evidence.sample_age_seconds
+    age_seconds = case.profile.sample_age_seconds
     allowed_seconds = np.where(
         case.inventory.is_batch, BATCH_MAX_AGE_SECONDS, case.settings.max_data_age_minutes * 60
     )
@@ -45,25 +53,25 @@ def fresh_data(case: Case, proposal: Sizes) -> Ruling:
 
 
 def history_to_shrink(case: Case, proposal: Sizes) -> Ruling:
-    evidence, needed_days = case.evidence, case.settings.shrink_history_days
-    short = ~(evidence.history_seconds >= needed_days * DAY_SECONDS)
+    profile, needed_days = case.profile, case.settings.shrink_history_days
+    short = ~(profile.history_seconds >= needed_days * DAY_SECONDS)
     needed_hours = np.where(case.inventory.is_batch, BATCH_MIN_OBSERVED_HOURS, needed_days * 24 / 2)
-    sparse = evidence.observed_hours < needed_hours[:, None]
+    sparse = profile.observed_hours < needed_hours[:, None]
 
     def reason(row: int, resource: int) -> str:
         if short[row, resource]:
-            found = describe_duration(np.nan_to_num(evidence.history_seconds[row, resource]))
+            found = describe_duration(np.nan_to_num(profile.history_seconds[row, resource]))
             return f"Shrinking needs {needed_days:g} days of history, and there are {found}."
         return (
             f"Shrinking needs samples in {needed_hours[row]:g} different hours, and the history has "
-            f"them in {evidence.observed_hours[row, resource]:.0f}. Look for gaps in scraping."
+            f"them in {profile.observed_hours[row, resource]:.0f}. Look for gaps in scraping."
         )
 
     return Ruling(case.no_shrink(proposal, short | sparse), reason)
 
 
 def short_runs(case: Case, proposal: Sizes) -> Ruling:
-    brief = case.inventory.is_batch & (case.evidence.windows_per_run < MIN_WINDOWS_PER_RUN)
+    brief = case.inventory.is_batch & (case.profile.windows_per_run < MIN_WINDOWS_PER_RUN)
     return Ruling(
         case.no_shrink(proposal, brief[:, None] & ONLY_MEMORY),
         lambda *_: "Its runs are too short for scrapes to catch their peak, so memory is not lowered.",
@@ -78,16 +86,5 @@ def unseen_bursts(case: Case, proposal: Sizes) -> Ruling:
         lambda *_: (
             f"A lower CPU limit could throttle start-up. It waits for {needed_days:g} days of short CPU "
             "peaks, which are collected while a workload is Guaranteed."
-        ),
-    )
-
-
-def weekly_cycle(case: Case, proposal: Sizes) -> Ruling:
-    floor = np.minimum(quantities.round_up(case.advice.weekly), case.current.request)
-    return Ruling(
-        proposal.at_least(request=floor),
-        lambda row, resource: (
-            f"Lately it is quieter than its week as a whole, so the {RESOURCE_LABELS[resource]} request "
-            f"goes no lower than {quantities.readable(floor[row, resource], resource)}."
         ),
     )

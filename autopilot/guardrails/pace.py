@@ -4,9 +4,9 @@ import numpy as np
 
 from autopilot.guardrails.case import Case, Ruling
 from autopilot.model import quantities
-from autopilot.model.columns import Amounts, FlagPairs
+from autopilot.model.columns import Amounts
 from autopilot.model.sizes import Sizes
-from autopilot.model.units import HOUR_SECONDS, RESOURCE_LABELS, describe_duration
+from autopilot.model.units import HOUR_SECONDS, describe_duration
 
 
 def step_down(case: Case, proposal: Sizes) -> Ruling:
@@ -42,25 +42,3 @@ def cooldown(case: Case, proposal: Sizes) -> Ruling:
 
     allowed = case.no_shrink(proposal, age_seconds < long_wait_seconds)
     return Ruling(case.hold(allowed, frozen[:, None] & ~case.urgent), reason)
-
-
-def worthwhile(case: Case, proposal: Sizes) -> Ruling:
-    inventory, settings, current = case.inventory, case.settings, case.current
-    smallest = np.array([settings.min_change_cpu, settings.min_change_memory])
-
-    def moves_enough(before: Amounts, after: Amounts) -> FlagPairs:
-        return abs(after - before) >= np.maximum(settings.min_change * before, smallest)
-
-    both_limited = current.has_limit & proposal.has_limit
-    limits = (np.where(both_limited, sizes.limit, np.nan) for sizes in (current, proposal))
-    adds_a_size = (current.request == 0) | (proposal.has_limit & ~current.has_limit)
-    out_of_bounds = (current.request < inventory.owner_min) | (current.request > inventory.owner_max)
-    worth_it = moves_enough(current.request, proposal.request) | moves_enough(*limits)
-    return Ruling(
-        case.hold(proposal, ~(worth_it | adds_a_size | out_of_bounds | case.urgent)),
-        lambda _, resource: (
-            f"The {RESOURCE_LABELS[resource]} change is under {settings.min_change:.0%} or "
-            f"{quantities.readable(smallest[resource], resource)}, which is not worth a restart."
-        ),
-        blocks=False,
-    )

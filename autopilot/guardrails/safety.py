@@ -1,11 +1,15 @@
-"""Never take away what a container has shown that it needs."""
+"""Never take away what a container has shown that it needs, and never feed a leak for ever."""
 
 import numpy as np
 
-from autopilot.guardrails.case import Case, Ruling
+from autopilot.guardrails.case import Case, Ruling, of_memory
 from autopilot.model import quantities
 from autopilot.model.sizes import Sizes
-from autopilot.model.units import MEMORY, ONLY_CPU, ONLY_MEMORY
+from autopilot.model.units import CPU, MEMORY, MIB, ONLY_CPU, ONLY_MEMORY, RESOURCE_LABELS
+from autopilot.vertical.profiling import WEEK_SHARE
+
+# A leaking container may grow to this many times the level that it starts from, or by this much.
+LEAK_RATION, MIN_LEAK_RATION_BYTES = 4, 256 * MIB
 
 
 def memory_peak(case: Case, proposal: Sizes) -> Ruling:
@@ -39,5 +43,45 @@ def distress(case: Case, proposal: Sizes) -> Ruling:
             "It was OOM-killed or evicted in the last week, so memory is not lowered."
             if resource == MEMORY
             else "Throttling hides how much CPU it needs, so CPU is not lowered."
+        ),
+    )
+
+
+def replay(case: Case, proposal: Sizes) -> Ruling:
+    """Tries each request on the last week, whichever recommender it came from."""
+    floor = np.minimum(quantities.round_up(case.profile.weekly), case.current.request)
+
+    def reason(row: int, resource: int) -> str:
+        tried, least = (quantities.readable(s[row, resource], resource) for s in (proposal.request, floor))
+        failure = (
+            "is under its average"
+            if resource == CPU and case.inventory.is_batch[row]
+            else f"is too little over {1 - WEEK_SHARE[resource]:.0%} of the time"
+        )
+        return (
+            f"Replayed over the last week, a {RESOURCE_LABELS[resource]} request of {tried} {failure}, "
+            f"so it goes no lower than {least}."
+        )
+
+    return Ruling(proposal.at_least(request=floor), reason)
+
+
+def leak(case: Case, proposal: Sizes) -> Ruling:
+    """More memory only delays a leak's end. This comes before the owner's minimum, which can overrule it."""
+    baseline, current = case.profile.leak_baseline_bytes, case.current
+    ration = quantities.round_up(
+        of_memory(np.maximum(LEAK_RATION * baseline, baseline + MIN_LEAK_RATION_BYTES))
+    )
+    # A container that has no size yet must get one.
+    ration[current.request == 0] = np.nan
+    allowed = Sizes(
+        np.fmin(proposal.request, np.maximum(ration, current.request)),
+        np.fmin(proposal.limit, np.maximum(ration, current.limit)),
+    )
+    return Ruling(
+        allowed,
+        lambda row, _: (
+            f"A leak is fed no further than {quantities.readable(ration[row, MEMORY], MEMORY)}. "
+            "Fix it or, if the growth is intended, set min_memory."
         ),
     )

@@ -1,7 +1,7 @@
 """Typed arrays with a row for each container, and their mapping to the columns of a table."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, Any, Self, get_type_hints
 
 import numpy as np
@@ -17,6 +17,7 @@ Texts = NDArray[np.object_]
 Amounts = Annotated[Floats, "cpu_{}_cores", "memory_{}_bytes"]
 FloatPairs = Annotated[Floats, "cpu_{}", "memory_{}"]
 FlagPairs = Annotated[Flags, "cpu_{}", "memory_{}"]
+TextPairs = Annotated[Texts, "cpu_{}", "memory_{}"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +33,20 @@ class Columns:
             }
         )
 
+    @classmethod
+    def of(cls, **known: NDArray[Any]) -> Self:
+        """The fields that are left out are NaN."""
+        n_containers = len(next(iter(known.values())))
+        unknown = {
+            field: np.full((n_containers, 2) if len(columns) > 1 else n_containers, np.nan)
+            for field, columns in cls._layout()
+        }
+        return cls(**unknown | known)
+
+    def at(self, step: int) -> Self:
+        """Picks one step from fields that have the steps as their second axis."""
+        return type(self)(**{field: getattr(self, field)[:, step] for field, _ in self._layout()})
+
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame(
             {
@@ -42,6 +57,9 @@ class Columns:
         )
 
     @classmethod
-    def _layout(cls) -> Iterator[tuple[str, list[str]]]:
-        for field, hint in get_type_hints(cls, include_extras=True).items():
-            yield field, [pattern.format(field) for pattern in getattr(hint, "__metadata__", ["{}"])]
+    @cache
+    def _layout(cls) -> list[tuple[str, list[str]]]:
+        return [
+            (field, [pattern.format(field) for pattern in getattr(hint, "__metadata__", ["{}"])])
+            for field, hint in get_type_hints(cls, include_extras=True).items()
+        ]

@@ -15,8 +15,9 @@ from pydantic import (
     field_validator,
 )
 
+from autopilot.model.costs import Costs
 from autopilot.model.errors import InputError
-from autopilot.model.policy import Bytes, Cores, Policies, Settings, describe_errors
+from autopilot.model.policy import Bytes, Cores, Policies, Settings, Word, describe_errors
 from autopilot.model.units import MIB
 
 MAX_CONFIG_BYTES = MIB
@@ -63,7 +64,7 @@ class GuardrailSettings(Settings):
     shrink_history_days: NonNegativeFloat = 7
     max_data_age_minutes: PositiveFloat = 60
     max_step_down: Share = 0.5
-    min_change: Share = 0.1
+    min_change: Share = 0.05
     min_change_cpu: Cores = 0.02
     min_change_memory: Bytes = 32 * MIB
     shrink_cooldown_hours: NonNegativeFloat = 72
@@ -86,6 +87,8 @@ class Config(Policies):
     job_pool_label: str | None = None
     approval_timeout_hours: PositiveFloat = 24
     max_plan_age_hours: PositiveFloat = 48
+    recommender: Annotated[str, Word] = "auto"
+    costs: Costs = Costs()
     guardrails: GuardrailSettings = GuardrailSettings()
     prices: Prices = Prices()
 

@@ -9,6 +9,10 @@ class InputError(AutopilotError):
     """A file, setting or argument is wrong. Trying again will not help."""
 
 
+class TooLittleHistoryError(InputError):
+    """Only time will mend this."""
+
+
 class ServerError(AutopilotError):
     """Prometheus, a cluster or the warehouse failed or refused."""
 

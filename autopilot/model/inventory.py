@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from autopilot.model.columns import Amounts, Columns, FlagPairs, Flags, FloatPairs, Floats, Integers, Texts
 
@@ -73,6 +74,10 @@ class Inventory(Columns):
 
     def __len__(self) -> int:
         return len(self.container)
+
+    @cached_property
+    def keys(self) -> pd.DataFrame:
+        return pd.DataFrame({column: getattr(self, column) for column in CONTAINER_KEY})
 
     @cached_property
     def is_batch(self) -> Flags:

@@ -18,7 +18,7 @@ def record_answer(context: Context, plan: Plan, shown_digest: str, answer: audit
     changes = needing_a_person(plan)
     if digest_of_changes(changes) != shown_digest:
         raise InputError(f"Plan {plan.id} does not hold the changes that were shown. Ask for approval again.")
-    audit.record_answer(context.warehouse, plan.id, changes, answer)
+    audit.record_answer(context.warehouse, plan.id, [change.id for change in changes], answer)
 
 
 def approve_by_policy(context: Context, plan: Plan) -> list[Change]:
@@ -27,7 +27,7 @@ def approve_by_policy(context: Context, plan: Plan) -> list[Change]:
     answer = audit.Answer(
         decision=Decision.APPROVED, approver="mode auto", channel="policy", decided_at=plan.created_at
     )
-    audit.record_answer(context.warehouse, plan.id, changes, answer)
+    audit.record_answer(context.warehouse, plan.id, [change.id for change in changes], answer)
     return changes
 
 
@@ -35,4 +35,4 @@ def approve_as_caller(context: Context, plan: Plan, changes: Sequence[Change], i
     answer = audit.Answer(
         decision=Decision.APPROVED, approver=identity, channel="cli", decided_at=datetime.now(UTC)
     )
-    audit.record_answer(context.warehouse, plan.id, changes, answer)
+    audit.record_answer(context.warehouse, plan.id, [change.id for change in changes], answer)

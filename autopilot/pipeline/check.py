@@ -10,8 +10,9 @@ from autopilot.decide.decision import decide, share_budgets
 from autopilot.decide.targets import Targets
 from autopilot.guardrails.budgets import Claims
 from autopilot.guardrails.case import Case
+from autopilot.model.costs import Costs
 from autopilot.model.errors import AutopilotError
-from autopilot.model.evidence import Advice, Evidence
+from autopilot.model.evidence import Advice, Evidence, Profile
 from autopilot.model.inventory import CONTAINER_KEY, Inventory
 from autopilot.model.sizes import Sizes
 from autopilot.pipeline.context import Context, Shard
@@ -26,7 +27,13 @@ def check_workloads(context: Context, shard: Shard) -> None:
     advised = warehouse.read("recommendations", CONTAINER_KEY, **shard._asdict())
     inventory, current = Inventory.from_frame(containers), Sizes.from_frame(containers)
     case = Case(
-        inventory, current, Advice.from_frame(advised), Evidence.from_frame(advised), config.guardrails
+        inventory,
+        current,
+        Advice.from_frame(advised).advice,
+        Profile.from_frame(advised),
+        Evidence.from_frame(advised),
+        config.guardrails,
+        Costs.model_validate_json(advised["costs"].iloc[0]),
     )
 
     targets = Targets(case)
@@ -34,12 +41,12 @@ def check_workloads(context: Context, shard: Shard) -> None:
     reasons, blockers = explaining.word([*explaining.notes(targets), *decision.findings], len(inventory))
 
     def saving(sizes: Sizes) -> np.ndarray:
-        return savings.monthly(inventory, case.evidence.running_share, current, sizes, config.prices)
+        return savings.monthly(inventory, case.profile.running_share, current, sizes, config.prices)
 
     unknown = Sizes(np.zeros_like(current.request), np.full_like(current.limit, np.inf))
     columns = [
         containers[[*CONTAINER_KEY, "mode", "replicas"]],
-        advised[["method", "cpu_statistic", "memory_statistic"]],
+        advised[["method", "cpu_model", "memory_model"]],
         current.to_frame("current_"),
         targets.sizes.replaced(~targets.known, unknown).to_frame("recommended_"),
         decision.planned.to_frame("planned_"),

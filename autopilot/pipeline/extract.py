@@ -16,12 +16,12 @@ from autopilot.model.changes import digest
 from autopilot.model.config import ClusterSettings, Config
 from autopilot.model.errors import AutopilotError, InputError
 from autopilot.model.inventory import CONTAINER_KEY, WORKLOAD_KEY, ContainerKey
-from autopilot.model.units import WINDOWS_PER_DAY, start_of
-from autopilot.pipeline import catch_up
+from autopilot.model.units import start_of
+from autopilot.pipeline import catch_up, learn, sampling
 from autopilot.pipeline.catch_up import History
 from autopilot.pipeline.context import Context, Shard
 from autopilot.sources.files import UsageFile
-from autopilot.warehouse import audit, history, plans
+from autopilot.warehouse import audit, history, plans, tunings
 
 # At about 130 bytes a sample while recommending, a shard stays near 1 GB.
 SAMPLES_PER_SHARD = 8_000_000
@@ -43,9 +43,12 @@ def extract(context: Context, run_id: str, name: str, now: datetime | None = Non
     containers = containers.sort_values(CONTAINER_KEY, ignore_index=True)
     containers["shard"] = _shard_numbers(containers, config)
     warehouse.replace("inventory", containers, run_id=run_id, extraction=name)
+    costs = tunings.costs_in_force(warehouse, config.costs)
     summary = {
         "source": found.source,
         "as_of": start_of(found.end_window),
+        "costs": costs.model_dump_json(),
+        "lineage": learn.lineage(config, found.source, costs),
         "n_shards": containers["shard"].max() + 1,
         "warnings": found.warnings,
     }
@@ -84,7 +87,7 @@ def _read(context: Context, cluster: ClusterSettings, now: datetime) -> tuple[pd
     containers = file.containers()
     context.progress("Reading the usage file", 1, 1)
     if cluster.kubeconfig is None:
-        return _with_policy(containers, config), found
+        return with_policy(containers, config), found
 
     inventory = _read_cluster(context, cluster, now)
     if containers.merge(inventory.containers, on=CONTAINER_KEY).empty:
@@ -117,7 +120,7 @@ def _read_cluster(context: Context, cluster: ClusterSettings, now: datetime) -> 
     return inventory
 
 
-def _with_policy(containers: pd.DataFrame, config: Config) -> pd.DataFrame:
+def with_policy(containers: pd.DataFrame, config: Config) -> pd.DataFrame:
     if config.namespaces:
         containers = containers[containers["namespace"].isin(config.namespaces)].reset_index(drop=True)
         if containers.empty:
@@ -128,7 +131,7 @@ def _with_policy(containers: pd.DataFrame, config: Config) -> pd.DataFrame:
 
 def _shard_numbers(containers: pd.DataFrame, config: Config) -> np.ndarray:
     """Cuts the sorted containers into runs of whole workloads with about equal numbers of samples."""
-    samples = containers["replicas"].clip(lower=1).astype(int) * config.history_days * WINDOWS_PER_DAY
+    samples = sampling.expected_samples(containers, config.history_days)
     per_shard = max(SAMPLES_PER_SHARD, samples.sum() // max(MAX_SHARDS // len(config.clusters), 1) + 1)
     before_workload = (
         (samples.cumsum() - samples).groupby([containers[c] for c in WORKLOAD_KEY]).transform("min")

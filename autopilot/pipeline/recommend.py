@@ -3,26 +3,41 @@
 import pandas as pd
 
 from autopilot import __version__
+from autopilot.forecast.history import History
+from autopilot.model.costs import Costs
 from autopilot.model.inventory import CONTAINER_KEY, Inventory
 from autopilot.model.units import WINDOWS_PER_DAY, window_of
+from autopilot.pipeline import learn
 from autopilot.pipeline.context import Context, Shard
-from autopilot.vertical import measuring, moving_window
+from autopilot.vertical import catalog, measuring, profiling
 from autopilot.warehouse import history, plans
 
 
 def recommend(context: Context, shard: Shard) -> None:
-    warehouse = context.warehouse
+    warehouse, config = context.warehouse, context.config
     if plans.is_committed(warehouse, shard.run_id):
         return
     extraction = warehouse.read("extractions", run_id=shard.run_id, extraction=shard.extraction).iloc[0]
     containers = warehouse.read("inventory", CONTAINER_KEY, **shard._asdict())
     end_window = window_of(extraction["as_of"])
-    windows = range(end_window - context.config.history_days * WINDOWS_PER_DAY, end_window)
+    windows = range(end_window - config.history_days * WINDOWS_PER_DAY, end_window)
 
     usage = history.load(warehouse, extraction["source"], containers, windows)
     inventory = Inventory.from_frame(containers)
-    advice, evidence = moving_window.advise(usage, inventory), measuring.measure(usage, inventory)
+    past = History.of(usage, inventory, config.history_days)
+    model_id, forecasters = learn.models_for(context, extraction["lineage"], windows)
+    costs = Costs.model_validate_json(extraction["costs"])
+    recommender = catalog.create(config.recommender, costs=costs, models=forecasters)
+    found = (
+        catalog.advise(recommender, past),
+        profiling.profile(past).at(-1),
+        measuring.measure(usage, inventory),
+    )
 
-    rows = pd.concat([containers[CONTAINER_KEY], advice.to_frame(), evidence.to_frame()], axis=1)
-    rows = rows.assign(method=moving_window.METHOD, autopilot_version=__version__)
+    rows = pd.concat([containers[CONTAINER_KEY], *(columns.to_frame() for columns in found)], axis=1).assign(
+        method=f"{config.recommender}/{recommender.version}",
+        fleet_model=model_id,
+        costs=extraction["costs"],
+        autopilot_version=__version__,
+    )
     warehouse.replace("recommendations", rows, **shard._asdict())

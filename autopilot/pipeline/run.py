@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 from autopilot.model.changes import digest
 from autopilot.model.errors import AutopilotError
 from autopilot.model.plan import Plan
-from autopilot.pipeline import check, extract, recommend
+from autopilot.pipeline import check, extract, learn, recommend
 from autopilot.pipeline.context import Context
+from autopilot.vertical import catalog
 from autopilot.warehouse import plans
 
 
@@ -19,6 +20,7 @@ def name_run(started_at: datetime, unique: str) -> str:
 def run(context: Context, now: datetime | None = None) -> Plan:
     """Plans every cluster, and writes to none. It raises only if every cluster fails."""
     run_id = name_run(now or datetime.now(UTC), secrets.token_hex())
+    catalog.find(context.config.recommender)
     names = extract.cluster_names(context.config)
     for name in names:
         try:
@@ -27,6 +29,7 @@ def run(context: Context, now: datetime | None = None) -> Plan:
             # The failure is on record, and the plan will report it.
             if len(names) == 1:
                 raise
+        learn.learn(context, run_id, name)
     shards = extract.shards(context, run_id)
     for done, shard in enumerate(shards):
         context.progress("Sizing containers", done, len(shards))

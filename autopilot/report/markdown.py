@@ -16,7 +16,7 @@ _SPECIAL = re.compile(r"[\\`*_\[\]<>|~&!@]|:(?=//)|(?<=www)\.")
 def plan_page(plan: Plan) -> str:
     notices = [f"> {_text(notice)}" for notice in plan.failures + plan.warnings]
     return "\n\n".join(
-        [*map(_text, wording.summary(plan)), *notices, _table(plan.containers, True), wording.LEGEND]
+        [*map(_text, wording.summary(plan)), *notices, _sizes(plan.containers, True), wording.LEGEND]
     )
 
 
@@ -31,15 +31,15 @@ def approval_body(plan: Plan, changes: Sequence[Change]) -> str:
         [
             f"Plan `{plan.id}`. Approving patches these requests and limits, which restarts the pods. "
             "No answer means no.",
-            _table(wording.rows_of(plan, changes), with_goal=False),
+            _sizes(wording.rows_of(plan, changes), with_goal=False),
             f"To undo it: `autopilot rollback {plan.id}`",
         ]
     )
 
 
-def _table(rows: pd.DataFrame, with_goal: bool) -> str:
+def _sizes(rows: pd.DataFrame, with_goal: bool) -> str:
     headings = ["Workload", "Container", *wording.SIZE_HEADINGS.values(), "Saves/mo", "Verdict", "Why"]
-    lines = [headings, ["---"] * len(headings)]
+    lines = []
     for row in rows.itertuples():
         lines.append(
             [
@@ -51,7 +51,12 @@ def _table(rows: pd.DataFrame, with_goal: bool) -> str:
                 _text(" ".join(row.reasons)),
             ]
         )
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    return table(headings, lines)
+
+
+def table(headings: list[str], rows: list[list[str]]) -> str:
+    """The cells are Markdown already."""
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [headings, ["---"] * len(headings), *rows])
 
 
 def _text(text: str) -> str:

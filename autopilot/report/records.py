@@ -1,10 +1,9 @@
-"""A plan for programs: JSON and CSV."""
+"""Results for programs: JSON and CSV."""
 
-import json
 import math
 from typing import Any
 
-import pandas as pd
+import msgspec
 
 from autopilot.model.inventory import CONTAINER_KEY
 from autopilot.model.plan import Plan
@@ -19,20 +18,20 @@ _FACTS = [
     "planned_monthly_saving",
     "recommended_monthly_saving",
     "method",
-    "cpu_statistic",
-    "memory_statistic",
+    "cpu_model",
+    "memory_model",
 ]
 
 
 def as_json(plan: Plan) -> str:
     containers = [
         {
-            **{column: _plain(row[column]) for column in CONTAINER_KEY},
+            **{column: row[column] for column in CONTAINER_KEY},
             **{
                 stage: {size: _size(size, row[f"{stage}_{size}"]) for size in SIZE_COLUMNS}
                 for stage in _STAGES
             },
-            **{column: _plain(row[column]) for column in _FACTS},
+            **{column: row[column] for column in _FACTS},
             "guardrails": list(row["guardrails"]),
             "reasons": list(row["reasons"]),
         }
@@ -45,7 +44,12 @@ def as_json(plan: Plan) -> str:
         "failures": plan.failures,
         "containers": containers,
     }
-    return json.dumps(document, indent=2, allow_nan=False)
+    return dumps(document)
+
+
+def dumps(document: Any) -> str:
+    """A number that is unknown or infinite becomes null."""
+    return msgspec.json.format(msgspec.json.encode(document, enc_hook=lambda value: value.tolist())).decode()
 
 
 def as_csv(plan: Plan) -> str:
@@ -57,10 +61,6 @@ def as_csv(plan: Plan) -> str:
         table[column] = table[column].str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
     table.insert(0, "plan", plan.id)
     return table.to_csv(index=False, float_format="%.15g", lineterminator="\n").removesuffix("\n")
-
-
-def _plain(value: Any) -> Any:
-    return None if pd.isna(value) else value
 
 
 def _size(column: str, amount: float) -> float | None:

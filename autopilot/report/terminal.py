@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 from rich import box
-from rich.console import Group, RenderableType
+from rich.console import Group, JustifyMethod, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -50,6 +50,14 @@ def outcomes_view(outcomes: Sequence[Outcome]) -> RenderableType:
         table.add_row(status, Text(str(outcome.change)), Text(wording.printable(outcome.detail)))
     for column in table.columns:
         column.overflow = "fold"
+    return table
+
+
+def plain_table(first_heading: str, *headings: str, justify: JustifyMethod = "right") -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    table.add_column(Text(first_heading), overflow="fold")
+    for heading in headings:
+        table.add_column(Text(heading), justify=justify, overflow="fold")
     return table
 
 

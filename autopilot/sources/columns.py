@@ -27,12 +27,11 @@ class TypedColumns:
     def names(self) -> list[str]:
         return list(self._columns)
 
+    def quoted(self, name: str) -> str:
+        return self._columns[name][0]
+
     def text(self, name: str) -> str:
-        return (
-            f"nullif(trim({self._columns[name][0]}::VARCHAR), '')"
-            if name in self._columns
-            else "NULL::VARCHAR"
-        )
+        return f"nullif(trim({self.quoted(name)}::VARCHAR), '')" if name in self._columns else "NULL::VARCHAR"
 
     def number(self, name: str) -> str:
         if name not in self._columns:

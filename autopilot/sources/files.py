@@ -5,6 +5,7 @@ import hashlib
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -14,6 +15,7 @@ from autopilot.model.inventory import CONTAINER_KEY, WORKLOAD_KEY
 from autopilot.model.kinds import WORKLOAD_APIS
 from autopilot.model.sizes import SIZE_COLUMNS
 from autopilot.model.units import GIB, WINDOW_SECONDS, WINDOWS_PER_HOUR
+from autopilot.model.usage import SIGNALS, Usage
 from autopilot.sources.columns import TypedColumns
 
 MAX_FILE_BYTES = 8 * GIB
@@ -23,6 +25,19 @@ REQUIRED_COLUMNS = ("timestamp", "workload", "cpu_cores", "memory_bytes")
 _HEAD_BYTES = 64 * 1024
 
 _KEY, _WORKLOAD = ", ".join(CONTAINER_KEY), ", ".join(WORKLOAD_KEY)
+_MEASURED = {
+    "cpu_cores": "avg(cpu_cores)",
+    "cpu_burst_cores": "max(cpu_cores)",
+    "memory_bytes": "max(memory_bytes)",
+    # A row that was exported twice is still one kill.
+    "oom_kills": "sum(oom_kills / coalesce(n_copies, 1))",
+    "oom_limit_bytes": "max(CASE WHEN oom_kills > 0 THEN nullif(memory_limit_bytes, 0) END)",
+}
+_BY_WINDOW = f"""
+    SELECT pod_id, n, {", ".join(f"{sql} AS {name}" for name, sql in _MEASURED.items())}
+    FROM samples LEFT JOIN (
+        SELECT pod_id, moment, oom_kills, count(*) AS n_copies FROM samples WHERE oom_kills > 0 GROUP BY ALL
+    ) USING (pod_id, moment, oom_kills) GROUP BY pod_id, n"""
 
 
 class UsageFile:
@@ -47,32 +62,50 @@ class UsageFile:
             ) from error
 
     @property
+    def first_window(self) -> int:
+        return self._duck.execute("SELECT min(n) FROM samples").fetchall()[0][0]
+
+    @property
     def end_window(self) -> int:
         """The file's last sample is the present."""
         return self._duck.execute("SELECT max(n) + 1 FROM samples").fetchall()[0][0]
 
     def usage_rows(self) -> pa.Table:
         return self._duck.sql(
-            f"""
-            SELECT to_timestamp(n * {WINDOW_SECONDS}) AS window_start, {_KEY}, pod,
-                   avg(cpu_cores) AS cpu_cores, max(cpu_cores) AS cpu_burst_cores,
-                   max(memory_bytes) AS memory_bytes, sum(oom_kills) AS oom_kills,
-                   max(nullif(memory_limit_bytes, 0)) FILTER (oom_kills > 0) AS oom_limit_bytes
-            FROM samples GROUP BY n, {_KEY}, pod ORDER BY {_KEY}, pod, n
-            """
+            f"""SELECT to_timestamp(n * {WINDOW_SECONDS}) AS window_start, {_KEY}, pod, {", ".join(_MEASURED)}
+                FROM ({_BY_WINDOW}) JOIN pods USING (pod_id) ORDER BY pod_id, n"""
         ).to_arrow_table()
+
+    def usage(self, containers: pd.DataFrame, windows: range) -> Usage:
+        """The samples of these containers, which are numbered in the order given."""
+        wanted = containers[CONTAINER_KEY].assign(position=np.arange(len(containers), dtype=np.int32))
+        self._duck.register("wanted", wanted)
+        signals = ", ".join(
+            f"coalesce({s if s in _MEASURED else 'NULL'}, 'NaN')::FLOAT AS {s}" for s in SIGNALS
+        )
+        columns = self._duck.execute(
+            f"""SELECT position AS container, pod_id AS pod, n AS "window", {signals}
+                FROM ({_BY_WINDOW}) JOIN (SELECT pod_id, position FROM pods JOIN wanted USING ({_KEY}))
+                USING (pod_id) WHERE n >= ?""",
+            [windows.start],
+        ).fetchnumpy()
+        arrays = {name: np.asarray(values) for name, values in columns.items()}
+        return Usage(n_containers=len(containers), end_window=windows.stop, **arrays)
 
     def containers(self) -> pd.DataFrame:
         """Each container with its latest sizes, and the usual number of its pods in its last hour."""
-        latest = ", ".join(f"arg_max(nullif({c}, 0), (moment, {c})) AS {c}" for c in SIZE_COLUMNS)
+        latest = ", ".join(f"(max((moment, {c})) FILTER ({c} > 0))[2] AS {c}" for c in SIZE_COLUMNS)
         found = self._duck.sql(
             f"""
-            WITH pods AS (
-                SELECT {_KEY}, n, count(DISTINCT pod) AS n_pods FROM samples GROUP BY {_KEY}, n
-                QUALIFY n > max(n) OVER (PARTITION BY {_KEY}) - {WINDOWS_PER_HOUR}
+            WITH placed AS NOT MATERIALIZED (
+                FROM samples JOIN (SELECT pod_id, container_id FROM pods) USING (pod_id)
             ),
-            counts AS (SELECT {_KEY}, quantile_disc(n_pods, 0.5) AS replicas FROM pods GROUP BY ALL),
-            sizes AS (SELECT {_KEY}, {latest} FROM samples GROUP BY ALL),
+            sizes AS (SELECT container_id, max(n) AS last_n, {latest} FROM placed GROUP BY ALL),
+            running AS (
+                SELECT container_id, n, count(DISTINCT pod_id) AS n_pods FROM placed
+                JOIN sizes USING (container_id) WHERE n > last_n - {WINDOWS_PER_HOUR} GROUP BY ALL
+            ),
+            counts AS (SELECT container_id, quantile_disc(n_pods, 0.5) AS replicas FROM running GROUP BY ALL),
             compared AS (
                 SELECT *, coalesce({", ".join(SIZE_COLUMNS)}) IS NOT NULL AS has_sizes,
                        coalesce(cpu_limit_cores = coalesce(cpu_request_cores, cpu_limit_cores)
@@ -86,7 +119,8 @@ class UsageFile:
                    CASE WHEN NOT has_sizes THEN ''
                         WHEN bool_and(tied) OVER (PARTITION BY {_WORKLOAD}) THEN 'Guaranteed'
                         ELSE 'Burstable' END AS qos
-            FROM compared JOIN counts USING ({_KEY})
+            FROM compared JOIN counts USING (container_id)
+            JOIN (SELECT DISTINCT container_id, {_KEY} FROM pods) USING (container_id)
             """
         )
         return found.to_arrow_table().to_pandas()
@@ -119,30 +153,12 @@ class UsageFile:
                 close := difflib.get_close_matches(name, columns.names, 1, 0.94)
             ):
                 raise InputError(f"{self.path} has a column {close[0]}. Did you mean {name}?")
-        numbers = ["cpu_cores", "memory_bytes", "oom_kills", *SIZE_COLUMNS]
-        kind, kinds = columns.text("kind"), {name.lower(): name for name in WORKLOAD_APIS}
-        self._duck.execute(
-            f"""
-            CREATE TABLE samples AS
-            SELECT DISTINCT {columns.timestamp("timestamp")} AS moment,
-                   epoch_ms(moment) // {WINDOW_SECONDS * 1000} AS n,
-                   coalesce({columns.text("cluster")}, $cluster) AS cluster,
-                   coalesce({columns.text("namespace")}, 'default') AS namespace,
-                   coalesce(MAP {kinds}[lower({kind})], {kind}, 'Deployment') AS kind,
-                   {columns.text("workload")} AS workload,
-                   coalesce({columns.text("pod")}, '') AS pod,
-                   coalesce({columns.text("container")}, 'main') AS container,
-                   {", ".join(f"{columns.number(name)} AS {name}" for name in numbers)}
-            FROM raw
-            """,
-            {"cluster": default_cluster},
-        )
+        self._create_tables(columns, default_cluster)
+        unnamed = "pod_id IN (SELECT pod_id FROM pods WHERE workload IS NULL)"
         # Spreadsheets save empty rows as separators alone.
-        self._duck.execute(
-            "DELETE FROM samples WHERE moment IS NULL AND workload IS NULL AND cpu_cores IS NULL"
-        )
+        self._duck.execute(f"DELETE FROM samples WHERE moment IS NULL AND {unnamed} AND cpu_cores IS NULL")
         n_rows, n_unplaced = self._duck.execute(
-            "SELECT count(*), count(*) FILTER (moment IS NULL OR workload IS NULL) FROM samples"
+            f"SELECT count(*), count(*) FILTER (moment IS NULL OR {unnamed}) FROM samples"
         ).fetchall()[0]
         if n_unplaced:
             raise InputError(
@@ -150,3 +166,39 @@ class UsageFile:
             )
         if not n_rows:
             raise InputError(f"{self.path} has no rows, so there is no history to size from.")
+
+    def _create_tables(self, columns: TypedColumns, default_cluster: str) -> None:
+        """Names are tidied once for each spelling, and samples carry a number in their place."""
+        names = [columns.quoted(name) for name in [*CONTAINER_KEY, "pod"] if name in columns.names]
+        kind, kinds = columns.text("kind"), {name.lower(): name for name in WORKLOAD_APIS}
+        self._duck.execute(
+            f"""
+            CREATE TABLE spellings AS
+            SELECT *, dense_rank() OVER (ORDER BY {_KEY})::INTEGER AS container_id,
+                   dense_rank() OVER (ORDER BY {_KEY}, pod)::INTEGER AS pod_id
+            FROM (
+                SELECT {", ".join(f"{name} AS spelling_{n}" for n, name in enumerate(names))},
+                       coalesce({columns.text("cluster")}, $cluster) AS cluster,
+                       coalesce({columns.text("namespace")}, 'default') AS namespace,
+                       coalesce(MAP {kinds}[lower({kind})], {kind}, 'Deployment') AS kind,
+                       {columns.text("workload")} AS workload,
+                       coalesce({columns.text("pod")}, '') AS pod,
+                       coalesce({columns.text("container")}, 'main') AS container
+                FROM (SELECT DISTINCT {", ".join(names)} FROM raw)
+            )
+            """,
+            {"cluster": default_cluster},
+        )
+        numbers = ["cpu_cores", "memory_bytes", "oom_kills", *SIZE_COLUMNS]
+        moment = columns.timestamp("timestamp")
+        self._duck.execute(
+            f"""
+            CREATE TABLE pods AS SELECT DISTINCT pod_id, container_id, {_KEY}, pod FROM spellings;
+            CREATE TABLE samples AS
+            SELECT numbered.pod_id, {moment} AS moment,
+                   (epoch_ms({moment}) // {WINDOW_SECONDS * 1000})::INTEGER AS n,
+                   {", ".join(f"{columns.number(name)} AS {name}" for name in numbers)}
+            FROM raw JOIN (SELECT pod_id, COLUMNS('^spelling_') FROM spellings) AS numbered
+            ON {" AND ".join(f"{name} IS NOT DISTINCT FROM spelling_{n}" for n, name in enumerate(names))}
+            """
+        )

@@ -1,4 +1,4 @@
-"""Measures the history: how much of it there is, its peaks, and its signs of distress."""
+"""Measures what single pods went through: bursts, throttling and kills."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,7 @@ from autopilot.forecast import grouping
 from autopilot.model.columns import Flags, Floats
 from autopilot.model.evidence import Evidence
 from autopilot.model.inventory import Inventory
-from autopilot.model.units import MEMORY, WINDOW_SECONDS, WINDOWS_PER_DAY, WINDOWS_PER_HOUR, WINDOWS_PER_WEEK
+from autopilot.model.units import WINDOW_SECONDS, WINDOWS_PER_DAY, WINDOWS_PER_HOUR, WINDOWS_PER_WEEK
 from autopilot.model.usage import Usage
 
 # Old pods can outlive a change by this long, and their throttling says nothing about the new limit.
@@ -16,14 +16,8 @@ ROLLOUT_SECONDS = 30 * 60
 
 def measure(usage: Usage, inventory: Inventory) -> Evidence:
     n = usage.n_containers
-    grids = [grouping.hungriest_replica(usage, values) for values in (usage.cpu_cores, usage.memory_bytes)]
-    seen = [~np.isnan(grid) for grid in grids]
     age = usage.age_windows
     day = usage.last(WINDOWS_PER_DAY)
-    day_memory = grids[MEMORY][:, :WINDOWS_PER_DAY]
-    history_windows = np.column_stack([_oldest(flags) + 1 for flags in seen])
-    sample_age_windows = np.column_stack([_newest(flags) for flags in seen])
-    n_windows = seen[MEMORY].sum(axis=1)
 
     def highest(values: Floats, where: Flags) -> Floats:
         return grouping.maximum(usage.container[where], values[where].astype(float), n)
@@ -36,43 +30,17 @@ def measure(usage: Usage, inventory: Inventory) -> Evidence:
     killed, has_burst = usage.oom_kills > 0, ~np.isnan(usage.cpu_burst_cores)
     typical_pod, busiest_pod = _cpu_spread(day)
     return Evidence(
-        history_seconds=(history_windows - sample_age_windows) * WINDOW_SECONDS,
-        observed_hours=np.column_stack([_hours_with_a_sample(flags) for flags in seen]),
-        sample_age_seconds=sample_age_windows * WINDOW_SECONDS,
-        windows_per_run=n_windows / np.maximum(_n_runs(seen[MEMORY]), 1),
-        running_share=n_windows / history_windows[:, MEMORY],
-        peak=np.column_stack([np.fmax.reduce(grid, axis=1) for grid in grids]),
         cpu_burst_cores=highest(usage.cpu_burst_cores, has_burst),
         cpu_burst_history_seconds=highest(age_seconds, has_burst),
         cpu_typical_pod_cores=typical_pod,
         cpu_busiest_pod_cores=busiest_pod,
         throttled_share=_throttling_since_last_change(day, inventory),
-        memory_day_mean_bytes=pd.DataFrame(day_memory).mean(axis=1).to_numpy(),
-        memory_day_peak_bytes=np.fmax.reduce(day_memory, axis=1),
         memory_rss_day_peak_bytes=grouping.maximum(day.container, day.memory_rss_bytes, n),
         week_oom_kills=week_total(usage.oom_kills),
         week_evictions=week_total(usage.evictions),
         oom_limit_bytes=highest(usage.oom_limit_bytes, killed),
         unsized_oom_age_seconds=-highest(-age_seconds, killed & np.isnan(usage.oom_limit_bytes)),
     )
-
-
-def _newest(seen: Flags) -> Floats:
-    return np.where(seen.any(axis=1), seen.argmax(axis=1), np.nan)
-
-
-def _oldest(seen: Flags) -> Floats:
-    return seen.shape[1] - 1 - _newest(seen[:, ::-1])
-
-
-def _hours_with_a_sample(seen: Flags) -> Floats:
-    hours = np.logical_or.reduceat(seen, np.arange(0, seen.shape[1], WINDOWS_PER_HOUR), axis=1)
-    return hours.sum(axis=1, dtype=float)
-
-
-def _n_runs(seen: Flags) -> Floats:
-    """The number of unbroken stretches of windows."""
-    return seen[:, 0] + (seen[:, 1:] & ~seen[:, :-1]).sum(axis=1)
 
 
 def _cpu_spread(day: Usage) -> tuple[Floats, Floats]:

@@ -48,9 +48,6 @@ def choose(inventory: Inventory) -> tuple[Statistics, Statistics]:
     """The statistics for CPU and for memory."""
     cpu = _look_up(_BY_JOB_CLASS, inventory.job_class)
     memory = _look_up(_BY_OOM_TOLERANCE, inventory.oom_tolerance)
-    # A pod above its request can be evicted, and for these an eviction is an outage.
-    irreplaceable = (inventory.replicas <= 1) | (inventory.kind == "StatefulSet")
-    memory[irreplaceable] = "peak"
     return Statistics(cpu), Statistics(memory)
 
 

@@ -34,6 +34,11 @@ def has_samples(warehouse: Warehouse, source: str, windows: range) -> bool:
         return bool(cursor.execute("SELECT 1 FROM usage LIMIT 1").fetchall())
 
 
+def first_window(warehouse: Warehouse, source: str) -> int:
+    with warehouse.scan("usage", [("source", "=", source)]) as cursor:
+        return cursor.execute(f"SELECT min({_WINDOW}) FROM usage").fetchall()[0][0]
+
+
 def load(warehouse: Warehouse, source: str, containers: pd.DataFrame, windows: range) -> Usage:
     """The samples of these containers, which are numbered in the order given."""
     conditions = _between(source, windows)

@@ -1,5 +1,6 @@
 """Plans. The manifest goes in last, so a reader sees a whole plan or none."""
 
+import difflib
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -9,7 +10,7 @@ import pandas as pd
 
 from autopilot import __version__
 from autopilot.model.changes import Change, Edit
-from autopilot.model.errors import InputError
+from autopilot.model.errors import InputError, TooLittleHistoryError
 from autopilot.model.inventory import CONTAINER_KEY, WORKLOAD_KEY
 from autopilot.model.plan import Plan
 from autopilot.warehouse.delta import Warehouse
@@ -47,13 +48,31 @@ def commit(
     warehouse.replace("plans", pd.DataFrame([manifest]), run_id=run_id)
 
 
-def load(warehouse: Warehouse, plan_id: str) -> Plan:
+def _manifest(warehouse: Warehouse, plan_id: str) -> pd.Series:
     manifests = warehouse.read("plans", ["created_at"], **({} if plan_id == LATEST else {"run_id": plan_id}))
     if manifests.empty:
         recent = ", ".join(warehouse.read("plans", ["created_at DESC"])["run_id"].head(3))
         hint = f"The latest are {recent}." if recent else "Make one with `autopilot run`."
         raise InputError(f"There is no plan {plan_id!r} in {warehouse.location}. {hint}")
-    manifest = manifests.iloc[-1]
+    return manifests.iloc[-1]
+
+
+def with_evidence(warehouse: Warehouse, plan_id: str, name: str) -> pd.DataFrame:
+    """The verdicts and recommendations of the workloads called [[CLUSTER/]NAMESPACE/]WORKLOAD."""
+    run_id = _manifest(warehouse, plan_id)["run_id"]
+    verdicts = warehouse.read("verdicts", CONTAINER_KEY, run_id=run_id)
+    short_names = verdicts["namespace"] + "/" + verdicts["workload"]
+    named = ("/" + verdicts["cluster"] + "/" + short_names).str.endswith("/" + name)
+    if not named.any():
+        close = difflib.get_close_matches(name, short_names.unique())
+        hint = f"Did you mean {' or '.join(close)}?" if close else "`autopilot show --top 0` lists them all."
+        raise InputError(f"Plan {run_id} has no workload {name!r}. {hint}")
+    advised = warehouse.read("recommendations", run_id=run_id)
+    return verdicts[named].merge(advised[[*CONTAINER_KEY, *advised.columns.difference(verdicts.columns)]])
+
+
+def load(warehouse: Warehouse, plan_id: str) -> Plan:
+    manifest = _manifest(warehouse, plan_id)
     run_id = manifest["run_id"]
     rows = warehouse.read("changes", WORKLOAD_KEY, run_id=run_id).drop(columns=["run_id", "change_id"])
     return Plan(
@@ -67,6 +86,16 @@ def load(warehouse: Warehouse, plan_id: str) -> Plan:
         warnings=tuple(manifest["warnings"]),
         failures=tuple(manifest["failures"]),
     )
+
+
+def latest_extractions(warehouse: Warehouse) -> pd.DataFrame:
+    """For each cluster: its row of `extractions` in the latest plan that holds it."""
+    rows = warehouse.read("extractions", error="").merge(warehouse.read("plans")[["run_id", "created_at"]])
+    if rows.empty:
+        raise TooLittleHistoryError(
+            f"There is no history in {warehouse.location} yet. Start with `autopilot run`."
+        )
+    return rows.sort_values("created_at").drop_duplicates("extraction", keep="last")
 
 
 def change_rows(changes: Sequence[Change]) -> pd.DataFrame:

@@ -55,7 +55,7 @@ def test_a_quiet_weekend_does_not_size_monday(job_class, weekend_cores):
         assert min(sized.wanted.cpu, sized.planned.cpu) >= 2
     else:
         assert sized.wanted.cpu < 1 < 2 * 5 / 7 < sized.planned.cpu
-        assert "quieter than its week" in sized.why
+        assert "is under its average" in sized.why
 
 
 def test_guaranteed_cpu_waits_for_a_week_of_short_peaks():
@@ -115,7 +115,7 @@ def test_the_limit_is_bounded_too(bound, named):
         "1", None, "500Mi", "1500Mi", memory=at([DAY], 1450 * MIB, 870 * MIB), facts={bound: 2 * GIB}
     )
     assert sized.planned.mib == pytest.approx(1024, rel=0.03)
-    assert (sized.wanted.limit_mib, sized.planned.limit_mib) == (2900, 2048)
+    assert (sized.wanted.limit_mib, sized.planned.limit_mib) == (3480, 2048)
     assert f"{named} maximum, 2Gi" in sized.why
 
 

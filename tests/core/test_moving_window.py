@@ -6,28 +6,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autopilot.forecast import histograms
-from autopilot.model.inventory import Inventory
+from autopilot.forecast.percentiles import percentile
 from autopilot.model.units import CPU, MEMORY
-from autopilot.vertical.moving_window import METHOD, MovingWindow
+from autopilot.vertical.moving_window import MovingWindow
 from autopilot.vertical.statistics import with_margin
-from tests.support.cases import DAY, GIB, MIB, Container, at, inventory_frame, usage_of
+from tests.support.cases import DAY, GIB, MIB, Container, at, history_of
 
 
 def advice(container, **parameters):
-    inventory = Inventory.from_frame(inventory_frame([container]))
-    return MovingWindow(**parameters).fit(usage_of([container]), inventory).predict()[0]
+    return MovingWindow(**parameters).fit(history_of([container])).predict()[0]
 
 
 def test_the_papers_worked_example():
-    load = np.array([1.0] * 9 + [10.0])
-    buckets = histograms.BUCKETS[CPU]
-    histogram = histograms.count(np.zeros(10, int), buckets.index(load), np.ones(10), n_containers=1)
+    cpu = history_of([Container(cpu=at([0], 10, otherwise=1), days=10 / DAY, pods=1)]).demand[CPU]
 
-    assert np.percentile(load, 90, method="inverted_cdf") == 1
-    assert buckets.percentile_of_load(histogram, np.array([90.0])) == pytest.approx([10])
+    def of_load(share):
+        return percentile(cpu, share, load_exponent=1)[0, -1]
+
+    assert percentile(cpu, 0.9)[0, -1] == pytest.approx(1)
     # Load 1 is 9 of the 19 units of work, which is 47%.
-    assert buckets.percentile_of_load(histogram, np.array([47.0])) == pytest.approx([1])
-    assert buckets.percentile_of_load(histogram, np.array([48.0])) == pytest.approx([10])
+    assert [of_load(0.47), of_load(0.48), of_load(0.9)] == pytest.approx([1, 10, 10])
 
 
 @given(st.sampled_from([CPU, MEMORY]), st.floats(0, 1))
@@ -120,4 +118,4 @@ def test_advice_does_not_move_without_a_new_method_version():
     scale = np.linspace(0.5, 1.5, 20)[:, None]
     cpu, memory = rng.lognormal(0, 0.3, (2, 20, 30 * DAY)) * scale
     found = advice(Container(cpu=list(cpu), memory=list(memory * GIB), days=30, pods=20))
-    assert (METHOD, round(found[CPU], 3), round(found[MEMORY] / MIB)) == ("moving-window/1", 2.208, 3976)
+    assert (MovingWindow.version, round(found[CPU], 3), round(found[MEMORY] / MIB)) == ("1", 2.208, 3976)

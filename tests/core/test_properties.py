@@ -6,6 +6,7 @@ import pytest
 from autopilot.decide.decision import decide
 from autopilot.decide.targets import Targets
 from autopilot.model.units import MEMORY
+from autopilot.vertical.ensemble import Ensemble
 from tests.support.cases import DAY, GIB, MIB, Container, case_of, kills
 
 
@@ -50,7 +51,7 @@ def random_container(rng):
 def fleet(request):
     rng = np.random.default_rng(request.param)
     containers = [random_container(rng) for _ in range(300)]
-    case = case_of(containers)
+    case = case_of(containers, Ensemble)
     planned = decide(Targets(case)).planned
     assert 100 < planned.differs_from(case.current).any(axis=1).sum() < 290
     return containers, case, planned
@@ -77,7 +78,7 @@ def test_no_step_takes_more_than_half(fleet):
 def test_a_lowered_memory_limit_clears_the_peak_and_every_kill(fleet):
     _, case, planned = fleet
     lowered = planned.limit[:, MEMORY] < case.current.limit[:, MEMORY]
-    highest = np.fmax(case.evidence.peak[:, MEMORY], case.evidence.oom_limit_bytes)
+    highest = np.fmax(case.profile.peak[:, MEMORY], case.evidence.oom_limit_bytes)
     assert lowered.any()
     assert (planned.limit[:, MEMORY] >= 1.1 * highest)[lowered].all()
 
@@ -105,6 +106,6 @@ def test_every_change_satisfies_the_limit_range_and_spares_the_hpas_resource(fle
 
 def test_a_container_is_sized_the_same_whatever_shares_its_shard(fleet):
     containers, _, planned = fleet
-    some = decide(Targets(case_of(containers[::7]))).planned
+    some = decide(Targets(case_of(containers[::7], Ensemble))).planned
     assert (some.request == planned.request[::7]).all()
     assert (some.limit == planned.limit[::7]).all()

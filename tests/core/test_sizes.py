@@ -18,12 +18,12 @@ def test_requests_follow_usage_and_no_limit_is_added():
 
 @pytest.mark.parametrize("facts", [{"memory_limit_required": True}, {"memory_range_ratio": 4.0}])
 def test_a_limit_is_added_where_policy_or_a_limit_range_requires_one(facts):
-    assert size("500m", None, "700Mi", None, facts=facts).planned.limit_mib == 800
+    assert size("500m", None, "700Mi", None, facts=facts).planned.limit_mib == 960
     assert size("500m", None, "700Mi", None, facts=facts, days=3).planned.limit_mib == np.inf
 
 
 @pytest.mark.parametrize(
-    ("limit", "wanted_mib"), [("550Mi", 800), ("600Mi", 600), ("1600Mi", 1600), ("2Gi", 800)]
+    ("limit", "wanted_mib"), [("550Mi", 960), ("600Mi", 600), ("1600Mi", 1600), ("2Gi", 960)]
 )
 def test_a_memory_limit_moves_only_when_tight_or_far_too_high(limit, wanted_mib):
     assert size("1", None, "500Mi", limit).wanted.limit_mib == wanted_mib
@@ -32,7 +32,7 @@ def test_a_memory_limit_moves_only_when_tight_or_far_too_high(limit, wanted_mib)
 def test_the_limit_remembers_a_peak_that_the_request_has_forgotten():
     sized = size("1", None, "1Gi", "16Gi", days=35, memory=at([33 * DAY], 2 * GIB, otherwise=400 * MIB))
     assert sized.wanted.mib < 500
-    assert sized.wanted.limit_mib == 4096
+    assert sized.wanted.limit_mib == 4916
 
 
 def test_a_percentile_never_becomes_a_hard_limit():
@@ -126,7 +126,7 @@ def test_file_cache_does_not_ratchet_the_limit(signals, memory_request):
 
 def test_resident_memory_near_the_limit_is_not_taken_for_cache():
     sized = size("1", None, "1Gi", "4Gi", memory=3900 * MIB, signals={"memory_rss_bytes": 3800 * MIB})
-    assert sized.planned.limit_mib == 7800
+    assert sized.planned.limit_mib == 9360
 
 
 def test_a_daemonset_does_not_starve_its_large_nodes():
@@ -153,5 +153,5 @@ def test_a_kill_with_no_limit_on_record_counts_against_todays_limit_until_that_c
 
 def test_an_eviction_lifts_the_request_to_the_peak():
     usage = {"memory": at([5 * DAY], 900 * MIB, 400 * MIB)}
-    assert size("1", None, "500Mi", None, **usage).planned.mib == 500
+    assert size("1", None, "500Mi", None, **usage).planned.mib < 500
     assert size("1", None, "500Mi", None, signals={"evictions": at([5 * DAY], 1)}, **usage).planned.mib > 900

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 import pytest
 
 from autopilot.airflow.local import LocalAirflow
+from tests.support import fleets
 from tests.support.airflow import AirflowApi
 from tests.support.manifests import workload
 from tests.support.processes import ROOT, free_port, wait_for
@@ -16,13 +17,14 @@ from tests.support.product import Autopilot
 from tests.support.prometheus import History
 from tests.support.proxy import proxy
 
-RECOMMEND, APPLY = "autopilot_recommend", "autopilot_apply"
+RECOMMEND, APPLY, TUNE = "autopilot_recommend", "autopilot_apply", "autopilot_tune"
 TOKEN = "prometheus-token-hunter2"
 # The shipped DAGs, less the hourly schedule and the wait between tries, so the tests say when runs start.
 DAG_FILE = """
-from autopilot.airflow.dags import apply_dag, recommend_dag  # airflow dag
+from autopilot.airflow.dags import apply_dag, recommend_dag, tune_dag  # airflow dag
 recommend = recommend_dag(schedule=None, default_args={"retries": 0})
 apply = apply_dag(default_args={"retries": 0})
+tune = tune_dag(schedule=None, default_args={"retries": 0})
 """
 
 
@@ -46,7 +48,7 @@ def airflow(cluster, tmp_path_factory):
             {"connection_id": "autopilot_kubernetes", "conn_type": "kubernetes", "extra": extra},
         )
         wait_for(
-            lambda: api("GET", f"/dags/{APPLY}") and api("GET", f"/dags/{RECOMMEND}"), "the DAGs to load"
+            lambda: all(api("GET", f"/dags/{dag}") for dag in (APPLY, RECOMMEND, TUNE)), "the DAGs to load"
         )
         api.autopilot = autopilot
         yield api
@@ -103,7 +105,7 @@ def test_reject_changes_nothing_then_approve_patches_and_rollback_restores(
 ):
     (state, tasks), first_request = scene.plan_by_dag()
     assert state == "success"
-    assert {"workload_guardrails", "fleet_guardrails"} < set(tasks)
+    assert {"fit_fleet_models", "workload_guardrails", "fleet_guardrails"} < set(tasks)
     question = airflow.question(first_request)
     assert question["subject"].startswith("Resize 2 workloads? It saves $")
     assert (
@@ -175,15 +177,31 @@ def test_a_time_out_means_no_auto_needs_nobody_and_a_bad_cluster_stops_nothing(s
     assert airflow.finish(by_hand)[0] == "failed"
 
 
+def test_a_tuning_that_wins_is_used_once_it_is_approved(airflow, tmp_path):
+    usage = fleets.write(tmp_path / "usage.parquet", fleets.varied(n_workloads=20, days=13))
+    airflow.autopilot.configure(warehouse=str(tmp_path / "warehouse"), **fleets.WASTEFUL)
+
+    def cpu_model():
+        return airflow.autopilot.run("--usage", usage).row("w00")["cpu_model"]
+
+    before = cpu_model()
+    tuning = airflow.trigger(TUNE)
+    assert "It won again on the last 3" in airflow.question(tuning)["body"]
+    assert cpu_model() == before
+    airflow.answer(tuning, "Approve")
+    assert airflow.finish(tuning)[0] == "success"
+    assert cpu_model() != before
+
+
 def test_the_shipped_dag_files_load_without_heavy_libraries(tmp_path):
     program = """
 import runpy, sys
 dags = [runpy.run_path(path)["dag"] for path in sys.argv[1:]]
-heavy = {"duckdb", "deltalake", "autopilot.pipeline"} & set(sys.modules)
+heavy = {"duckdb", "deltalake", "numba", "sklearn", "autopilot.pipeline"} & set(sys.modules)
 print([dag.dag_id for dag in dags], dags[1].schedule, heavy)
 """
     command = [sys.executable, "-c", program, *sorted((ROOT / "dags").glob("*.py"))]
     loaded = subprocess.run(
         command, env={"AIRFLOW_HOME": tmp_path}, capture_output=True, text=True, check=True
     )
-    assert loaded.stdout.endswith(f"{[APPLY, RECOMMEND]} @hourly set()\n")
+    assert loaded.stdout.endswith(f"{[APPLY, RECOMMEND, TUNE]} @hourly set()\n")

@@ -47,7 +47,7 @@ def test_the_json_has_the_documented_shape(run_on):
         "memory_request_bytes": 4 * GIB,
         "memory_limit_bytes": 6 * GIB,
     }
-    assert row["recommended"]["cpu_request_cores"] == pytest.approx(0.293 * 1.15, rel=0.04)
+    assert row["recommended"]["cpu_request_cores"] == pytest.approx(0.293, rel=0.04)
     assert row["planned"] == row["current"] | {
         "cpu_request_cores": 1,
         "memory_request_bytes": 2 * GIB,

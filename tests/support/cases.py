@@ -10,14 +10,17 @@ import pandas as pd
 from autopilot.decide import explaining
 from autopilot.decide.decision import decide
 from autopilot.decide.targets import Targets
+from autopilot.forecast.history import History
 from autopilot.guardrails.case import Case
 from autopilot.model import quantities
 from autopilot.model.changes import SIZE_FIELDS
 from autopilot.model.config import Config, GuardrailSettings
+from autopilot.model.costs import Costs
 from autopilot.model.inventory import ContainerKey, Inventory
 from autopilot.model.sizes import Sizes
 from autopilot.model.usage import SIGNALS, Usage
-from autopilot.vertical import measuring, moving_window
+from autopilot.vertical import measuring, profiling
+from autopilot.vertical.moving_window import MovingWindow
 from autopilot.warehouse.schema import Schema
 
 MIB, GIB, HOUR, DAY = 2**20, 2**30, 12, 288
@@ -98,11 +101,25 @@ def usage_of(containers):
     return Usage(n_containers=len(containers), end_window=END_WINDOW, **columns)
 
 
-def case_of(containers, **settings):
+def history_of(containers):
+    return History.of(
+        usage_of(containers), Inventory.from_frame(inventory_frame(containers)), horizon_days=35
+    )
+
+
+def case_of(containers, recommender=MovingWindow, costs=None, **settings):
+    """The moving window's advice is easy to work out by hand, so it is the default here."""
     frame, usage = inventory_frame(containers), usage_of(containers)
-    inventory = Inventory.from_frame(frame)
-    advice, evidence = moving_window.advise(usage, inventory), measuring.measure(usage, inventory)
-    return Case(inventory, Sizes.from_frame(frame), advice, evidence, GuardrailSettings(**settings))
+    history = History.of(usage, Inventory.from_frame(frame), horizon_days=35)
+    return Case(
+        history.inventory,
+        Sizes.from_frame(frame),
+        recommender().fit(history).predict(),
+        profiling.profile(history).at(-1),
+        measuring.measure(usage, history.inventory),
+        GuardrailSettings(**settings),
+        costs or Costs(),
+    )
 
 
 def size_all(containers, **settings):

@@ -1,0 +1,85 @@
+"""The commands that judge the recommenders: explain, backtest and tune."""
+
+import getpass
+import secrets
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rich.markdown import Markdown
+
+from autopilot.cli import console
+from autopilot.model.changes import Decision
+from autopilot.model.config import Config
+from autopilot.model.errors import InputError
+from autopilot.pipeline import backtest as backtesting
+from autopilot.pipeline import run
+from autopilot.pipeline import tune as tuning
+from autopilot.pipeline.context import Context
+from autopilot.report import backtests, explanation
+from autopilot.warehouse import audit, plans, tunings
+from autopilot.warehouse.delta import Warehouse
+
+
+def explain(config: Config, name: str, plan_id: str, output: str) -> None:
+    rows = plans.with_evidence(Warehouse(config.warehouse), plan_id, name)
+    if output == "json":
+        print(explanation.as_json(rows))
+    else:
+        console.show(explanation.view(rows))
+
+
+def backtest(
+    config: Config, file: Path | None, schedule: Path | None, output: str, *, qos: Any, **options: Any
+) -> None:
+    if schedule and (not schedule.absolute().parent.is_dir() or schedule.is_dir()):
+        raise InputError(f"Cannot write the schedule to {schedule}. Name a file in a folder that exists.")
+    if schedule and file and schedule.resolve() == file.resolve():
+        raise InputError(f"--schedule would overwrite the usage file {file}. Name another file.")
+    if file:
+        subject = partial(backtesting.from_file, config, file)
+    else:
+        warehouse = Warehouse(config.warehouse)
+        config = config.updated(costs=tunings.costs_in_force(warehouse, config.costs))
+        subject = partial(backtesting.from_warehouse, Context(config, warehouse))
+    with console.progress_bars() as progress:
+        qos = qos or ("burstable" if file else "current")
+        result = backtesting.backtest(subject, config, qos=qos, progress=progress, **options)
+    if output == "json":
+        print(backtests.as_json(result))
+    else:
+        console.show(backtests.view(result))
+    console.warn(result.warnings)
+    if schedule:
+        try:
+            result.schedule.to_parquet(schedule, index=False)
+        except OSError as error:
+            raise InputError(f"Cannot write the schedule to {schedule}: {error}") from error
+
+
+def tune(config: Config, yes: bool) -> None:
+    tuning_id = run.name_run(datetime.now(UTC), secrets.token_hex())
+    with console.with_progress(Context(config, Warehouse(config.warehouse))) as context:
+        found = tuning.search(context, tuning_id)
+    console.show(Markdown(backtests.tuning_page(found)))
+    if found.won:
+        console.confirm("", "Use these costs from the next run on?", yes)
+        tuning.record_answer(context, tuning_id, _answer(Decision.APPROVED))
+        print(f"Tuning {tuning_id} is in force.")
+
+
+def undo_tuning(config: Config, yes: bool) -> None:
+    context = Context(config, Warehouse(config.warehouse))
+    if not (tuning_id := tunings.in_force(context.warehouse, config.costs)):
+        print("No tuning is in force, so there is nothing to undo.")
+        return
+    console.confirm("", f"Set tuning {tuning_id} aside?", yes)
+    tuning.record_answer(context, tuning_id, _answer(Decision.REJECTED))
+    print(f"The costs are now {tunings.costs_in_force(context.warehouse, config.costs)}.")
+
+
+def _answer(decision: Decision) -> audit.Answer:
+    return audit.Answer(
+        decision=decision, approver=getpass.getuser(), channel="cli", decided_at=datetime.now(UTC)
+    )

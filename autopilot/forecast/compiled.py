@@ -1,0 +1,28 @@
+"""Loops that NumPy cannot express, compiled by numba on first use and cached on disk."""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def compiled(loop: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """numba loads at the first call, so commands that size nothing never pay for it."""
+
+    @cache
+    def machine_code() -> Callable[Arguments, Result]:
+        import numba
+
+        try:
+            return numba.njit(loop, cache=True, nogil=True, error_model="numpy")
+        except RuntimeError:
+            # A read-only file system has no place for the cache.
+            return numba.njit(loop, nogil=True, error_model="numpy")
+
+    @wraps(loop)
+    def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        return machine_code()(*arguments, **keywords)
+
+    return call

@@ -1,0 +1,111 @@
+"""One signal of many containers, in time order.
+
+Time has two scales here. A *window* is 5 minutes. A *step* is a moment at which to decide: step 0 is the
+start of the history, and step s comes s hours later. Whatever is computed for a step uses only the windows
+before it, so an array by step has one column more than the history has hours, and the last is the present.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autopilot.forecast.compiled import compiled
+from autopilot.forecast.histograms import Buckets
+from autopilot.model.columns import Floats, Integers
+from autopilot.model.units import WINDOWS_PER_HOUR
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+
+@dataclass(frozen=True)
+class Series:
+    first_window: int
+    #: Samples older than this no longer count.
+    horizon_hours: int
+    buckets: Buckets
+    #: The samples of container c in window w are values[starts[c, w] : starts[c, w + 1]].
+    values: Floats
+    bucket: Integers
+    starts: Integers
+    #: The mean of each window's samples, with shape (containers, windows). NaN where it has none.
+    level: Floats
+
+    @classmethod
+    def from_samples(
+        cls,
+        cell: Integers,
+        values: Floats,
+        shape: tuple[int, int],
+        *,
+        first_window: int,
+        horizon_hours: int,
+        buckets: Buckets,
+    ) -> Self:
+        """`cell` is each sample's place in a flat grid of containers by windows."""
+        # Positive floats sort as their bits do, so one sort gives an order that no input order can change.
+        packed = cell.astype(np.uint64) << np.uint64(32) | np.abs(values, dtype=np.float32).view(np.uint32)
+        packed.sort()
+        values = packed.astype(np.uint32).view(np.float32)
+        counts = np.bincount(cell, minlength=shape[0] * shape[1])
+        ends = np.cumsum(counts, dtype=np.int32).reshape(shape)
+        starts = np.column_stack([np.r_[np.int32(0), ends[:-1, -1]], ends])
+        level, _ = mean_and_peak(starts, values, 1)
+        return cls(first_window, horizon_hours, buckets, values, buckets.index(values), starts, level)
+
+    @property
+    def n_containers(self) -> int:
+        return len(self.starts)
+
+    @property
+    def n_hours(self) -> int:
+        return self.level.shape[1] // WINDOWS_PER_HOUR
+
+    @property
+    def step_windows(self) -> Integers:
+        """The time of each step, in windows since the Unix epoch."""
+        return self.first_window + WINDOWS_PER_HOUR * np.arange(self.n_hours + 1)
+
+    @cached_property
+    def last_hour(self) -> tuple[Floats, Floats]:
+        """By step: the mean and the highest of the samples in the hour before it."""
+        mean, peak = mean_and_peak(self.starts, self.values, WINDOWS_PER_HOUR)
+        return by_step(mean), by_step(peak)
+
+    @cached_property
+    def age_hours(self) -> Integers:
+        """By step: the hours since the first sample, up to the horizon."""
+        started = np.logical_or.accumulate(~np.isnan(self.last_hour[0]), axis=1)
+        return np.minimum(started.cumsum(axis=1), self.horizon_hours)
+
+    def until(self, step: int) -> Self:
+        end = step * WINDOWS_PER_HOUR
+        return replace(self, starts=self.starts[:, : end + 1], level=self.level[:, :end])
+
+
+def by_step(by_hour: Floats) -> Floats:
+    """Moves each hour's value to the step at its end."""
+    return np.pad(by_hour, [(0, 0), (1, 0)], constant_values=np.nan)
+
+
+def by_hour(by_window: NDArray[Scalar]) -> NDArray[Scalar]:
+    """A view with shape (containers, hours, windows in an hour)."""
+    return by_window.reshape(len(by_window), -1, WINDOWS_PER_HOUR)
+
+
+@compiled
+def mean_and_peak(starts: Integers, values: Floats, span_windows: int) -> tuple[Floats, Floats]:
+    shape = (len(starts), (starts.shape[1] - 1) // span_windows)
+    mean, peak = np.empty(shape, np.float32), np.empty(shape, np.float32)
+    for row in range(shape[0]):
+        for span in range(shape[1]):
+            first, end = starts[row, span * span_windows], starts[row, (span + 1) * span_windows]
+            total, highest = 0.0, 0.0
+            for sample in range(first, end):
+                total += values[sample]
+                highest = max(highest, values[sample])
+            mean[row, span] = total / (end - first) if end > first else np.nan
+            peak[row, span] = highest if end > first else np.nan
+    return mean, peak

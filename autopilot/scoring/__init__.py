@@ -1,0 +1,1 @@
+"""Pure numerics that score a schedule of sizes against what was used."""
