@@ -60,7 +60,13 @@ def draw(results):
         for (name, row), marker in zip(policies(runs).items(), "o^sPXv<D*h", strict=True):
             color = "tab:blue" if "Autopilot" in name else "tab:gray" if name in OTHERS else "tab:orange"
             panel.scatter(
-                row["memory_slack"], row["kill_days_pct"], 70, color, marker, label=name, clip_on=False
+                row["memory_slack"],
+                row["kill_days_pct"],
+                s=70,
+                c=color,
+                marker=marker,
+                label=name,
+                clip_on=False,
             )
         panel.set(title=trace, xlabel="Idle memory over used", xlim=0, ylim=0)
         panel.spines[["top", "right"]].set_visible(False)

@@ -20,6 +20,8 @@ LIMIT_TO_PEAK = 2.4
 LIMIT_TO_PEAK_BAND = (1.5, 4.0)
 # That multiple of a tiny peak is still less than one shell or probe can add.
 MIN_LIMIT_HEADROOM_BYTES = 128 * MIB
+# Where the limit is also the request, its room costs money.
+TIED_LIMIT_TO_PEAK = 1.25
 
 CPU_LIMIT_RAISE_FACTOR = 1.25
 ADDED_CPU_LIMIT_TO_PEAK = 2.0
@@ -96,7 +98,8 @@ class Targets:
         request = np.where(np.isnan(request), np.fmax(current_request, case.killed_at_bytes), request)
         request = np.where(case.request_covers_peak, np.fmax(request, covered_peak), request)
 
-        wanted = np.where(case.tied[:, MEMORY], np.fmax(request, covered_peak), self._roomy_limit(request))
+        tied = TIED_LIMIT_TO_PEAK * case.profile.peak[:, MEMORY]
+        wanted = np.where(case.tied[:, MEMORY], np.fmax(request, tied), self._roomy_limit(request))
 
         # Usage that follows the limit is no reason to move the limit.
         heap_setting = case.inventory.heap_setting

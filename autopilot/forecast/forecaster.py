@@ -1,8 +1,11 @@
 """Forecasts a high quantile of coming usage, with one model for all containers."""
 
 import io
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -73,7 +76,8 @@ def fit(features: Features, goal: Goal, step: int) -> Forecaster | None:
 def fit_daily(features: Features, goal: Goal) -> list[Forecaster]:
     """A forecaster for each day, as it would have been fitted in that day's first hour in UTC."""
     steps = np.flatnonzero(features.series.step_windows % WINDOWS_PER_DAY < WINDOWS_PER_HOUR)
-    return [found for step in steps.tolist() if (found := fit(features, goal, step))]
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        return [found for found in pool.map(partial(fit, features, goal), steps.tolist()) if found]
 
 
 def forecast(features: Features, forecasters: Sequence[Forecaster]) -> Floats:

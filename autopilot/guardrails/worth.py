@@ -6,11 +6,13 @@ from autopilot.guardrails.case import Case, Ruling
 from autopilot.model import quantities
 from autopilot.model.columns import Amounts, FlagPairs, FloatPairs
 from autopilot.model.sizes import Sizes
-from autopilot.model.units import MEMORY, ONLY_MEMORY, RESOURCE_LABELS
+from autopilot.model.units import HOUR_SECONDS, MEMORY, ONLY_MEMORY, RESOURCE_LABELS
 from autopilot.vertical import weights
 
 #: A change must have paid for itself within this time.
 PAYBACK_HOURS = 72
+# Another restart this soon costs this many times as much, so that a ramp is climbed in a few large steps.
+SETTLING_HOURS, REPEAT_FACTOR = 12, 3
 # In an exponential tail, the usual advice lies about this many of its scales above the median.
 SCALES_ABOVE_MEDIAN = 2.5
 MIN_SCALE_SHARE = 0.01
@@ -26,7 +28,9 @@ def worthwhile(case: Case, proposal: Sizes) -> Ruling:
 
     request_moves = moves_enough(current.request, proposal.request)
     gain = PAYBACK_HOURS * case.costs.underrun * (_hourly_gain(case, proposal) * request_moves).sum(axis=1)
-    pays = request_moves.any(axis=1) & (gain >= case.costs.change)
+    just_changed = inventory.change_age_seconds < SETTLING_HOURS * HOUR_SECONDS
+    price = case.costs.change * np.where(just_changed, REPEAT_FACTOR, 1)
+    pays = request_moves.any(axis=1) & (gain >= price)
 
     both_limited = current.has_limit & proposal.has_limit
     limits = (np.where(both_limited, sizes.limit, np.nan) for sizes in (current, proposal))
@@ -45,7 +49,7 @@ def worthwhile(case: Case, proposal: Sizes) -> Ruling:
 
     def reason(row: int, resource: int) -> str:
         if request_moves[row].any():
-            share = gain[row] / case.costs.change
+            share = gain[row] / price[row]
             return f"In {PAYBACK_HOURS // 24} days the change would gain {share:.0%} of what a restart costs."
         return (
             f"The {RESOURCE_LABELS[resource]} change is under {settings.min_change:.0%} or "

@@ -38,14 +38,14 @@ def test_the_limit_remembers_a_peak_that_the_request_has_forgotten():
 def test_a_percentile_never_becomes_a_hard_limit():
     """Field case: percentile as a hard limit."""
     sized = size("1", "1", "1Gi", "1Gi", memory=at([13 * DAY], 850 * MIB, otherwise=600 * MIB))
-    assert sized.wanted.mib == sized.wanted.limit_mib == np.ceil(850 * 1.15)
+    assert sized.wanted.mib == sized.wanted.limit_mib == np.ceil(850 * 1.25)
     assert sized.planned.mib == sized.planned.limit_mib >= 850 * 1.15
     assert sized.planned.cpu == sized.planned.cpu_limit < 1
 
 
 def test_minimal_oom_tolerance_ties_the_request_to_the_limit():
     sized = size("1", None, "300Mi", "800Mi", facts={"oom_tolerance": "minimal"})
-    assert sized.planned.mib == sized.planned.limit_mib == pytest.approx(460, rel=BUCKET)
+    assert sized.planned.mib == sized.planned.limit_mib == 500
 
 
 def test_best_effort_gets_requests_and_is_told():

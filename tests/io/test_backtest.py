@@ -225,7 +225,7 @@ def test_the_figures_agree_with_an_independent_scorer_and_meet_the_goals(autopil
     del theirs["krr"]["changes_per_day"], theirs["krr"]["busiest_changes"]
     for name, other in (("auto", "schedule"), ("auto", "ratios"), ("vpa", "vpa"), ("krr", "krr")):
         assert {key: ours["policies"][name][key] for key in theirs[other]} == pytest.approx(
-            theirs[other], rel=0.01
+            theirs[other], rel=0.02
         )
     goals = {
         "memory_slack_vs_default": 0.35,

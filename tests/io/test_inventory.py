@@ -82,7 +82,7 @@ def test_an_injected_sidecar_gets_advice_and_causes_no_restart(cluster, namespac
         workload(namespace, "db", "StatefulSet", [fitting]), containers=("app", "proxy"), cpu=0.025
     )
     proxy = result.row(container="proxy")
-    assert proxy["recommended"]["cpu_request_cores"] == 0.03
+    assert proxy["recommended"]["cpu_request_cores"] == 0.026
     assert (proxy["verdict"], proxy["guardrails"]) == ("blocked", ["injected_container"])
     assert (result.row(container="app")["verdict"], result.row(container="app")["change_id"]) == (
         "keep",
@@ -219,7 +219,7 @@ def test_a_kill_in_a_pods_status_is_answered(cluster, namespace, serve, plan_liv
     cluster.mark_oom_killed(cluster.pods(namespace, 2)[0], datetime.now(UTC))
     history = History(days=0.2)
     history.workload(namespace, "cart", memory=100 * MIB)
-    assert plan_live(serve(history)).row()["planned"]["memory_limit_bytes"] == 600 * MIB
+    assert plan_live(serve(history)).row()["planned"]["memory_limit_bytes"] == 720 * MIB
 
 
 def test_modes_come_from_the_namespace_and_the_workload(cluster, namespace, plan_for):

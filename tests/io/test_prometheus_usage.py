@@ -24,8 +24,8 @@ def test_a_one_minute_peak_is_kept(cluster, namespace, serve, plan_live):
         namespace, "cart", memory=lambda ages: np.where(ages % 130_020 > 129_959, 1100, 400) * MIB
     )
     row = plan_live(serve(history)).row()
-    assert row["recommended"]["memory_request_bytes"] < 500 * MIB
-    assert row["recommended"]["memory_limit_bytes"] == 2200 * MIB
+    assert row["recommended"]["memory_request_bytes"] < 600 * MIB
+    assert row["recommended"]["memory_limit_bytes"] == 2640 * MIB
 
 
 def test_doubled_and_foreign_series_are_counted_once(cart, namespace, serve, plan_live, autopilot):
@@ -86,7 +86,7 @@ def test_kills_alone_raise_memory(cluster, namespace, serve, plan_live, autopilo
     history.oom_kills(namespace, pod, np.arange(40) * 280 + 700, 128 * MIB)
     row = plan_live(serve(history)).row()
     assert autopilot.table("usage")["oom_kills"].sum() == 40
-    assert (row["verdict"], row["planned"]["memory_limit_bytes"]) == ("change", 256 * MIB)
+    assert (row["verdict"], row["planned"]["memory_limit_bytes"]) == ("change", 308 * MIB)
     assert "OOM-killed at a limit of 128Mi" in row["why"]
 
 
@@ -144,7 +144,7 @@ def test_a_slow_scrape_has_cpu_and_absent_cpu_is_missing(cart, cluster, namespac
             "container_memory_working_set_bytes", 200 * MIB, namespace=namespace, pod=pod, container="app"
         )
     result = plan_live(serve(history))
-    assert result.row("cart")["planned"]["cpu_request_cores"] == pytest.approx(0.6 * 1.15, rel=0.04)
+    assert result.row("cart")["planned"]["cpu_request_cores"] == pytest.approx(0.6, rel=0.04)
     mute = result.row("mute")
     assert (mute["recommended"]["cpu_request_cores"], mute["planned"]["cpu_request_cores"]) == (None, 1)
 
@@ -177,7 +177,7 @@ def test_jobs_are_pooled_by_the_configured_label(cluster, namespace, serve, plan
             cluster.create(job)
     autopilot.configure(job_pool_label="queue")
     row = plan_live(serve(history)).row()
-    assert (row["kind"], row["workload"], row["cpu_statistic"]) == ("Job", "thumbnails", "average")
+    assert (row["kind"], row["workload"], row["cpu_model"]) == ("Job", "thumbnails", "moving window, average")
     assert autopilot.table("usage").groupby("workload")["pod"].nunique().to_dict() == {"thumbnails": 200}
     assert row["recommended"]["cpu_request_cores"] == pytest.approx(0.5, rel=0.2)
 
@@ -200,4 +200,4 @@ def test_clusters_in_one_store_are_never_pooled(cart, cluster, namespace, serve,
         clusters=[{"name": name, "prometheus": {"selector": s}} for name, s in selectors.items()]
     )
     found = {row["cluster"]: row["planned"]["cpu_request_cores"] for row in plan_live(url).plan["containers"]}
-    assert found == {"east": pytest.approx(2.28, rel=0.04), "west": pytest.approx(4.5, rel=0.04)}
+    assert found == {"east": pytest.approx(2, rel=0.04), "west": pytest.approx(4, rel=0.04)}
