@@ -143,7 +143,7 @@ CREATE TABLE tunings (
     tuning_id        VARCHAR NOT NULL,
     created_at       TIMESTAMPTZ NOT NULL,
     configured_costs VARCHAR NOT NULL,  -- JSON: the config's costs at the time
-    result           VARCHAR NOT NULL   -- JSON: incumbent, challenger, won, and their figures on held-out days
+    result           VARCHAR NOT NULL   -- JSON: incumbent, challenger, and their figures on held-out days
 );
 
 -- The recommender's advice on requests, and the measurements beside it.
@@ -188,12 +188,16 @@ CREATE TABLE recommendations (
     memory_peak_bytes         DOUBLE,
     cpu_median_cores          DOUBLE,           -- with a half-life of 48 hours
     memory_median_bytes       DOUBLE,
-    cpu_sustained_cores       DOUBLE,           -- the lowest window of the last 2 hours
+    cpu_recent_cores          DOUBLE,           -- the median of the last hour, or of its last 3 windows
+    memory_recent_bytes       DOUBLE,
+    cpu_sustained_cores       DOUBLE,           -- reached in three quarters of each of the last 2 hours
     memory_sustained_bytes    DOUBLE,
     cpu_weekly_cores          DOUBLE,           -- the least request that passes a replay of the last week
     memory_weekly_bytes       DOUBLE,
     leak_bytes_per_day        DOUBLE,           -- null where memory does not leak
     leak_baseline_bytes       DOUBLE,
+    pod_leak_bytes_per_day    DOUBLE,           -- the same, from single pods that keep being killed
+    pod_leak_baseline_bytes   DOUBLE,
     cpu_burst_cores           DOUBLE,
     cpu_burst_history_seconds DOUBLE,
     cpu_typical_pod_cores     DOUBLE,           -- the median of its pods' means over the last day

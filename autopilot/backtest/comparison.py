@@ -56,9 +56,8 @@ class Bench:
         return profiling.profile(self.trace.history)
 
     def schedule(self, recommender: Recommender, pace: Pace, config: Config | None = None) -> Schedule:
-        history = self.trace.history
-        advice = catalog.replay(recommender, history)
-        return replaying.replay(history, self._profile, advice, config or self.config, pace)
+        advice = catalog.replay(recommender, self.trace.history)
+        return replaying.replay(self.trace, self._profile, advice, config or self.config, pace)
 
 
 def compare(bench: Bench, names: Sequence[str], pace: Pace, progress: Callable[[int, int], None]) -> Backtest:
@@ -117,7 +116,9 @@ def _ratios(figures: pd.DataFrame, name: str, tuned_slack: float, one_kill_pct: 
         "cpu_slack_vs_krr": (own["cpu_slack"], krr["cpu_slack"]),
         "cpu_unmet_vs_krr": (own["cpu_unmet_pct"], krr["cpu_unmet_pct"]),
     }
-    return pd.Series({key: ours / theirs if theirs > 0 else np.nan for key, (ours, theirs) in pairs.items()})
+    return pd.Series(
+        {key: ours / theirs if 0 < theirs < np.inf else np.nan for key, (ours, theirs) in pairs.items()}
+    )
 
 
 def _worst(trace: Trace, days: pd.DataFrame) -> pd.DataFrame:

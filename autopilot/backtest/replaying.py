@@ -7,7 +7,7 @@ import numpy as np
 
 from autopilot.decide.decision import decide
 from autopilot.decide.targets import Targets
-from autopilot.forecast.history import History
+from autopilot.forecast.series import by_hour, by_step
 from autopilot.guardrails import data, pace, safety, worth
 from autopilot.guardrails.case import RECENT_KILL_SECONDS, Case, Guardrail
 from autopilot.model.columns import Floats
@@ -17,7 +17,7 @@ from autopilot.model.evidence import Evidence, Profile
 from autopilot.model.inventory import Inventory
 from autopilot.model.sizes import Sizes
 from autopilot.model.units import CPU, HOUR_SECONDS, MEMORY, ONLY_MEMORY
-from autopilot.scoring.trace import Schedule
+from autopilot.scoring.trace import Schedule, Trace
 
 #: What the containers are taken to be: replicated with a memory limit and of this QoS class, or as they are.
 Qos = Literal["burstable", "guaranteed", "current"]
@@ -67,13 +67,14 @@ def taken_as(inventory: Inventory, current: Sizes, qos: Qos) -> Inventory:
     )
 
 
-def replay(history: History, profile: Profile, advice: Floats, config: Config, at_pace: Pace) -> Schedule:
+def replay(trace: Trace, profile: Profile, advice: Floats, config: Config, at_pace: Pace) -> Schedule:
     """It starts from no size. A kill by the limit gets the live answer, but usage stays as recorded."""
+    history = trace.history
     inventory, n = history.inventory, len(history.inventory)
     sizes = Sizes(np.zeros((n, 2)), np.full((n, 2), np.inf))
     no_evidence = Evidence.of(oom_limit_bytes=np.full(n, np.nan))
     changed_step, killed_step, killed_at_bytes = np.full((3, n), np.nan)
-    hour_peak = history.measured_peaks[MEMORY]
+    hour_peak = by_step(np.fmax.reduce(by_hour(trace.needed_memory), axis=2))
     in_force = np.empty((3, n, history.n_hours))
     for step in range(history.n_hours):
         killed = hour_peak[:, step] > sizes.limit[:, MEMORY]

@@ -63,7 +63,7 @@ def search(bench: Bench, progress: Callable[[int, int], None]) -> Tuning:
         progress(done, N_CHALLENGERS + 1)
         # Fitting fleet models is most of a replay, so the search borrows the incumbent's.
         figures, _ = split(trial(costs, models)[0])
-        if wins(figures, early, krr_early) and figures["monthly_waste"] < least_waste:
+        if not failures(figures, early, krr_early) and figures["monthly_waste"] < least_waste:
             challenger, least_waste = costs, figures["monthly_waste"]
 
     tried = late if challenger == incumbent else split(trial(challenger, None)[0])[1]
@@ -71,21 +71,22 @@ def search(bench: Bench, progress: Callable[[int, int], None]) -> Tuning:
     return Tuning(
         incumbent=incumbent,
         challenger=challenger,
-        won=wins(tried, late, krr_late),
+        failed=tuple(failures(tried, late, krr_late)),
         n_search_days=len(days) - n_held_out,
         n_held_out_days=n_held_out,
         figures={name: tuple(np.nan_to_num([late[name], tried[name]])) for name in _REPORTED},
     )
 
 
-def wins(challenger: dict[str, float], incumbent: dict[str, float], krr: dict[str, float]) -> bool:
-    """Kills come first, then changes and unmet CPU, and only then money."""
-    return (
-        challenger["kill_days_pct"] <= incumbent["kill_days_pct"]
-        and challenger["changes_per_day"] <= max(incumbent["changes_per_day"], CHANGES_PER_DAY)
-        and not challenger["cpu_unmet_pct"] > max(incumbent["cpu_unmet_pct"], krr["cpu_unmet_pct"])
-        and challenger["monthly_waste"] < (1 - MIN_SAVING) * incumbent["monthly_waste"]
-    )
+def failures(challenger: dict[str, float], incumbent: dict[str, float], krr: dict[str, float]) -> list[str]:
+    """The figures on which the challenger falls short. Saving money makes up for none of the others."""
+    allowed = {
+        "kill_days_pct": incumbent["kill_days_pct"],
+        "changes_per_day": max(incumbent["changes_per_day"], CHANGES_PER_DAY),
+        "cpu_unmet_pct": max(incumbent["cpu_unmet_pct"], krr["cpu_unmet_pct"]),
+        "monthly_waste": (1 - MIN_SAVING) * incumbent["monthly_waste"] - 1e-9,
+    }
+    return [name for name, most in allowed.items() if challenger[name] > most]
 
 
 def _challengers(incumbent: Costs, rng: np.random.Generator) -> Iterator[Costs]:

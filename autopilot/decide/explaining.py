@@ -40,11 +40,11 @@ def notes(targets: Targets) -> Iterator[Finding]:
         ),
     )
     yield note(
-        ~np.isnan(case.profile.leak_bytes_per_day),
+        ~np.isnan(case.leak_bytes_per_day),
         ONLY_MEMORY,
         lambda row, _: (
-            f"This looks like a memory leak: from {readable(case.profile.leak_baseline_bytes[row], MEMORY)}, "
-            f"it climbs by {readable(case.profile.leak_bytes_per_day[row], MEMORY)} a day."
+            f"This looks like a memory leak: from {readable(case.leak_baseline_bytes[row], MEMORY)}, "
+            f"it climbs by {readable(case.leak_bytes_per_day[row], MEMORY)} a day."
         ),
     )
     yield note(
@@ -118,4 +118,4 @@ def _summarised(row: Any) -> list[str]:
         return ["Its mode is off."]
     if row.verdict != "change":
         return reasons or ["The sizes fit the usage."]
-    return reasons or ["Sized from its usage. `autopilot explain` shows the model and its record."]
+    return reasons or ["Sized from its usage, by the model with the best record on it."]

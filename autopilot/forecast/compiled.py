@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
-def compiled(loop: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def compiled(loop: Callable[Arguments, Result], *helpers: Callable[..., Any]) -> Callable[Arguments, Result]:
     """numba loads at the first call, so commands that size nothing never pay for it."""
 
     @cache
     def machine_code() -> Callable[Arguments, Result]:
         import numba
+        from numba.extending import register_jitable
 
+        for helper in helpers:
+            register_jitable(helper)
         try:
             return numba.njit(loop, cache=True, nogil=True, error_model="numpy")
         except RuntimeError:
@@ -26,3 +29,10 @@ def compiled(loop: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         return machine_code()(*arguments, **keywords)
 
     return call
+
+
+def compiled_with(
+    *helpers: Callable[..., Any],
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """For a loop that calls plain functions. After editing one of those, delete the loop's `__pycache__`."""
+    return lambda loop: compiled(loop, *helpers)

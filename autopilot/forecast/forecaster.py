@@ -42,18 +42,22 @@ class Forecaster:
     fitted_window: int
     #: The trees saw nothing from here on. The rest of the history calibrated them.
     held_out_window: int
+    n_containers: int
     forest: Forest
 
     def to_bytes(self) -> bytes:
         stored = io.BytesIO()
-        np.savez_compressed(stored, windows=[self.fitted_window, self.held_out_window], **vars(self.forest))
+        np.savez_compressed(
+            stored, facts=[self.fitted_window, self.held_out_window, self.n_containers], **vars(self.forest)
+        )
         return stored.getvalue()
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> Self:
         with np.load(io.BytesIO(stored), allow_pickle=False) as arrays:
-            fitted_window, held_out_window = arrays["windows"].tolist()
-            return cls(fitted_window, held_out_window, Forest(*(arrays[f.name] for f in fields(Forest))))
+            fitted_window, held_out_window, n_containers = arrays["facts"].tolist()
+            forest = Forest(*(arrays[field.name] for field in fields(Forest)))
+            return cls(fitted_window, held_out_window, n_containers, forest)
 
 
 def fit(features: Features, goal: Goal, step: int) -> Forecaster | None:
@@ -70,7 +74,8 @@ def fit(features: Features, goal: Goal, step: int) -> Forecaster | None:
     if min(len(training.table), len(held_out.table)) < MIN_ROWS:
         return None
     forest = Forest.grow(training.table, training.outcomes, training.weights, goal.share)
-    return Forecaster(now_window, held_out_window, _calibrated(forest, held_out, goal.share))
+    n_containers = int((series.age_hours[:, step] > 0).sum())
+    return Forecaster(now_window, held_out_window, n_containers, _calibrated(forest, held_out, goal.share))
 
 
 def fit_daily(features: Features, goal: Goal) -> list[Forecaster]:

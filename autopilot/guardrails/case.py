@@ -76,6 +76,17 @@ class Case:
         return irreplaceable | (inventory.oom_tolerance == "minimal") | self.crowded_out
 
     @cached_property
+    def leak_bytes_per_day(self) -> Floats:
+        """NaN with no leak. Memory climbs through any job's run, so a job never has one."""
+        rate = np.fmax(self.profile.leak_bytes_per_day, self.evidence.pod_leak_bytes_per_day)
+        return np.where(self.inventory.is_batch, np.nan, rate)
+
+    @cached_property
+    def leak_baseline_bytes(self) -> Floats:
+        baseline = np.fmin(self.profile.leak_baseline_bytes, self.evidence.pod_leak_baseline_bytes)
+        return np.where(self.inventory.is_batch, np.nan, baseline)
+
+    @cached_property
     def killed_at_bytes(self) -> Floats:
         """The highest limit at which it was killed. Raises start from this, so they never compound."""
         inventory, limit = self.inventory, self.current.limit[:, MEMORY]

@@ -48,11 +48,16 @@ def distress(case: Case, proposal: Sizes) -> Ruling:
 
 
 def replay(case: Case, proposal: Sizes) -> Ruling:
-    """Tries each request on the last week, whichever recommender it came from."""
-    floor = np.minimum(quantities.round_up(case.profile.weekly), case.current.request)
+    """Tries each request on the last week and the last hour, whichever recommender it came from."""
+    weekly, recent = case.profile.weekly, case.profile.recent
+    floor = np.minimum(quantities.round_up(np.fmax(weekly, recent)), case.current.request)
 
     def reason(row: int, resource: int) -> str:
         tried, least = (quantities.readable(s[row, resource], resource) for s in (proposal.request, floor))
+        if recent[row, resource] > weekly[row, resource]:
+            return (
+                f"It is using more {RESOURCE_LABELS[resource]} right now, so it goes no lower than {least}."
+            )
         failure = (
             "is under its average"
             if resource == CPU and case.inventory.is_batch[row]
@@ -68,20 +73,21 @@ def replay(case: Case, proposal: Sizes) -> Ruling:
 
 def leak(case: Case, proposal: Sizes) -> Ruling:
     """More memory only delays a leak's end. This comes before the owner's minimum, which can overrule it."""
-    baseline, current = case.profile.leak_baseline_bytes, case.current
+    baseline, current = case.leak_baseline_bytes, case.current
     ration = quantities.round_up(
         of_memory(np.maximum(LEAK_RATION * baseline, baseline + MIN_LEAK_RATION_BYTES))
     )
     # A container that has no size yet must get one.
     ration[current.request == 0] = np.nan
+    # Under a limit the request keeps up with usage, so that the node is not overcommitted.
     allowed = Sizes(
-        np.fmin(proposal.request, np.maximum(ration, current.request)),
+        np.fmin(proposal.request, np.where(current.has_limit, np.nan, np.maximum(ration, current.request))),
         np.fmin(proposal.limit, np.maximum(ration, current.limit)),
     )
     return Ruling(
         allowed,
         lambda row, _: (
-            f"A leak is fed no further than {quantities.readable(ration[row, MEMORY], MEMORY)}. "
+            f"A leak gets no raise past {quantities.readable(ration[row, MEMORY], MEMORY)}. "
             "Fix it or, if the growth is intended, set min_memory."
         ),
     )

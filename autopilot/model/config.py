@@ -69,6 +69,7 @@ class GuardrailSettings(Settings):
     min_change_memory: Bytes = 32 * MIB
     shrink_cooldown_hours: NonNegativeFloat = 72
     grow_cooldown_hours: NonNegativeFloat = 1
+    max_hpa_target: int = Field(default=80, ge=10, le=100)
     max_fleet_share: Share = 0.1
     min_fleet_workloads: int = Field(default=5, ge=0)
 

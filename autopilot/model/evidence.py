@@ -30,6 +30,7 @@ class Profile(Columns):
 
     peak: Amounts
     median: Amounts
+    recent: Amounts
     sustained: Amounts
     weekly: Amounts
     memory_day_mean_bytes: Floats
@@ -48,6 +49,8 @@ class Evidence(Columns):
     cpu_busiest_pod_cores: Floats
     throttled_share: Floats
     memory_rss_day_peak_bytes: Floats
+    pod_leak_bytes_per_day: Floats
+    pod_leak_baseline_bytes: Floats
 
     week_oom_kills: Floats
     week_evictions: Floats

@@ -49,4 +49,4 @@ def readable(amount: float, resource: int) -> str:
         return "none"
     if resource == CPU:
         return f"{amount * 1000:.0f}m" if amount < 1 else f"{round(amount, 2):g}"
-    return f"{amount / MIB:.0f}Mi" if amount < GIB else f"{round(amount / GIB, 2):g}Gi"
+    return f"{amount / MIB:.0f}Mi" if abs(amount) < GIB else f"{round(amount / GIB, 2):g}Gi"

@@ -95,7 +95,7 @@ def prepare(
     trace = Trace.of(History.of(usage, inventory, config.history_days), usage)
     if not trace.scored.any():
         raise TooLittleHistoryError(
-            f"There is too little history to score. A container needs {WARM_UP_DAYS} days of samples, "
+            f"There is too little history. A container needs {WARM_UP_DAYS} days of memory samples, "
             "5 minutes apart or less, and then at least half a day more."
         )
     return Bench(trace, current, config), warnings

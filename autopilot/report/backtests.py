@@ -89,11 +89,12 @@ def tuning_page(tuning: Tuning) -> str:
     held_out = f"the last {tuning.n_held_out_days}, which the search did not see"
     if tuning.challenger == tuning.incumbent:
         return f"No challenger beat the costs in force on {searched}, so they stay."
+    failed = "; ".join(FIGURES[name][0] for name in tuning.failed)
     verdict = (
         f"It won again on {held_out}. New costs change later plans, and each of those is approved as usual. "
         "`autopilot tune --undo` sets them aside."
         if tuning.won
-        else f"It did not win on {held_out}, so the costs in force stay."
+        else f"It did not win on {held_out}, so the costs in force stay. It fell short on: {failed}."
     )
     old, new = tuning.incumbent.model_dump(), tuning.challenger.model_dump()
     costs = [[f"`{name}`", f"{old[name]:g}", f"{new[name]:g}"] for name in old]

@@ -69,7 +69,8 @@ class Scorer:
                 (too_low, margin) if 100 * killed.mean() <= kill_days_pct + 1e-9 else (margin, enough)
             )
         idle = self._idle_memory(np.fmax(np.exp(enough) * request, FLOORS[MEMORY]))
-        return float(idle.sum() / self.trace.memory_used_by_day.sum())
+        used = self.trace.memory_used_by_day.sum()
+        return float(idle.sum() / used) if used else np.nan
 
     def _price(self, cpu_cores: Floats, memory_bytes: Floats) -> Floats:
         return cpu_cores * self._prices.cpu_core_hour + memory_bytes / GIB * self._prices.memory_gib_hour

@@ -40,6 +40,8 @@ class Trace:
     #: With shape (containers, windows): the running pods, and the memory that they used together.
     n_pods: Floats
     total_memory: Floats
+    #: Likewise: the hungriest replica, or just over the limit where it was killed.
+    needed_memory: Floats
     #: With shape (containers, days).
     scored: Flags
 
@@ -51,6 +53,8 @@ class Trace:
             grouping.total(cell, values, shape[0] * shape[1]).astype(np.float32).reshape(shape)
             for values in (np.isfinite(usage.memory_bytes), usage.memory_bytes)
         )
+        needed_memory, killed = history.measured[MEMORY].copy(), usage.oom_kills > 0
+        np.fmax.at(needed_memory.reshape(-1), cell[killed], np.float32(1.001) * usage.oom_limit_bytes[killed])
         n_seen = (_whole_days(n_pods, WINDOWS_PER_DAY) > 0).sum(axis=2)
         warmed_up = n_seen.cumsum(axis=1) - n_seen >= WARM_UP_DAYS * WINDOWS_PER_DAY
         # A job's day counts whenever it ran, since it would never fill half of one.
@@ -60,6 +64,7 @@ class Trace:
             history,
             n_pods,
             total_memory,
+            needed_memory,
             np.where(is_batch, ran, warmed_up & (2 * n_seen >= WINDOWS_PER_DAY)),
         )
 
@@ -75,7 +80,7 @@ class Trace:
     @cached_property
     def memory_by_day(self) -> Floats:
         """Of the hungriest replica, in each window."""
-        return self.windows_by_day(self.history.measured[MEMORY])
+        return self.windows_by_day(self.needed_memory)
 
     @cached_property
     def pods_by_day(self) -> Floats:

@@ -1,5 +1,6 @@
 """Reads the columns of a usage file as their types, or names the value that cannot be read."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from autopilot.clients import duck
@@ -26,6 +27,18 @@ class TypedColumns:
     @property
     def names(self) -> list[str]:
         return list(self._columns)
+
+    def require(self, names: Sequence[str]) -> None:
+        if len(self.names) == 1 and all(name in self.names[0] for name in names):
+            raise InputError(
+                f"{self._path} has rows with more fields than its header. Look for a stray separator, "
+                "such as a decimal comma."
+            )
+        if missing := [name for name in names if name not in self.names]:
+            raise InputError(
+                f"{self._path} has no column {', '.join(missing)}. It needs {', '.join(names)}, "
+                f"and has {', '.join(self.names)[:300]}."
+            )
 
     def quoted(self, name: str) -> str:
         return self._columns[name][0]

@@ -4,7 +4,6 @@ import difflib
 import hashlib
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -14,15 +13,12 @@ from autopilot.model.errors import InputError
 from autopilot.model.inventory import CONTAINER_KEY, WORKLOAD_KEY
 from autopilot.model.kinds import WORKLOAD_APIS
 from autopilot.model.sizes import SIZE_COLUMNS
-from autopilot.model.units import GIB, WINDOW_SECONDS, WINDOWS_PER_HOUR
+from autopilot.model.units import WINDOW_SECONDS, WINDOWS_PER_HOUR
 from autopilot.model.usage import SIGNALS, Usage
+from autopilot.sources import tables
 from autopilot.sources.columns import TypedColumns
 
-MAX_FILE_BYTES = 8 * GIB
 REQUIRED_COLUMNS = ("timestamp", "workload", "cpu_cores", "memory_bytes")
-
-# Enough to hold any title that stands above the header.
-_HEAD_BYTES = 64 * 1024
 
 _KEY, _WORKLOAD = ", ".join(CONTAINER_KEY), ", ".join(WORKLOAD_KEY)
 _MEASURED = {
@@ -44,22 +40,11 @@ class UsageFile:
     def __init__(self, path: Path, default_cluster: str) -> None:
         self.path = path
         self._duck = duck.connect()
-        try:
+        with tables.explained(path):
+            tables.open_as_raw(self._duck, path, header_word=b"bytes")
             with path.open("rb") as file:
-                if path.stat().st_size > MAX_FILE_BYTES:
-                    raise InputError(f"{path} is over {MAX_FILE_BYTES // GIB} GiB. Split it by namespace.")
-                head = file.read(_HEAD_BYTES)
-                file.seek(0)
                 self.fingerprint = hashlib.file_digest(file, "sha256").hexdigest()
-            self._open(head)
             self._read_samples(default_cluster)
-        except OSError as error:
-            raise InputError(f"Cannot read the usage file {path}: {error.strerror}.") from error
-        except duckdb.Error as error:
-            cause = " ".join(str(error).split("Possible")[0].split())[:300]
-            raise InputError(
-                f"{path} cannot be read as Parquet, or as UTF-8 CSV with one kind of line end: {cause}"
-            ) from error
 
     @property
     def first_window(self) -> int:
@@ -125,29 +110,9 @@ class UsageFile:
         )
         return found.to_arrow_table().to_pandas()
 
-    def _open(self, head: bytes) -> None:
-        path = duck.literal_path(self.path)
-        if head.startswith(b"PAR1"):
-            self._duck.register("raw", self._duck.read_parquet(path, hive_partitioning=False))
-        else:
-            lines = head.lower().splitlines()
-            header = next((n for n, line in enumerate(lines) if b"timestamp" in line and b"bytes" in line), 0)
-            # As text, so that a stray value is reported instead of deciding its column's type.
-            options = "header = true, all_varchar = true, null_padding = true, hive_partitioning = false"
-            self._duck.execute(f"CREATE TABLE raw AS FROM read_csv(?, skip = ?, {options})", [path, header])
-
     def _read_samples(self, default_cluster: str) -> None:
         columns = TypedColumns(self._duck, self.path)
-        if len(columns.names) == 1 and all(name in columns.names[0] for name in REQUIRED_COLUMNS):
-            raise InputError(
-                f"{self.path} has rows with more fields than its header. Look for a stray separator, "
-                "such as a decimal comma."
-            )
-        if missing := [name for name in REQUIRED_COLUMNS if name not in columns.names]:
-            raise InputError(
-                f"{self.path} has no column {', '.join(missing)}. It needs {', '.join(REQUIRED_COLUMNS)}, "
-                f"and has {', '.join(columns.names)[:300]}."
-            )
+        columns.require(REQUIRED_COLUMNS)
         for name in [*SIZE_COLUMNS, "oom_kills", "namespace", "container"]:
             if name not in columns.names and (
                 close := difflib.get_close_matches(name, columns.names, 1, 0.94)

@@ -18,6 +18,8 @@ from autopilot.vertical.moving_window import MovingWindow
 from autopilot.vertical.recommender import OnePassRecommender
 
 NAME = "fleet model"
+#: A model that has seen fewer containers may enter a contest, but may not size them unopposed.
+MIN_CONTAINERS_ALONE = 10
 
 #: For CPU and for memory: the forecasters that have been in force, oldest first.
 FleetModels = Sequence[Sequence[Forecaster]]
@@ -42,7 +44,7 @@ def goals(costs: Costs, pace: Pace) -> list[Goal]:
 
 @dataclass(kw_only=True, eq=False)
 class FleetForecast(OnePassRecommender):
-    """Forecasts each container from what all of them did. The moving window stands in until there is a model.
+    """Forecasts each container from what all of them did. The moving window stands in until there is one.
 
     Parameters
     ----------
@@ -64,18 +66,19 @@ class FleetForecast(OnePassRecommender):
 
     def replay(self, history: History) -> Floats:
         window = MovingWindow()
-        forecast, fallback = self.forecast(history), window.replay(history)
+        forecast, fallback = self.forecast(history, MIN_CONTAINERS_ALONE), window.replay(history)
         self.grounds_ = {"model": np.where(np.isnan(forecast[:, -1]), window.grounds_["model"], NAME)}
         return np.where(np.isnan(forecast), fallback, cushioned(forecast, history, self.pace))
 
-    def forecast(self, history: History) -> Floats:
+    def forecast(self, history: History, min_containers: int = 1) -> Floats:
         """As `replay`, with no cushion, and with NaN wherever there was no model yet."""
         self.models_, levels = [], []
         for resource, goal in zip(RESOURCES, goals(self.costs, self.pace), strict=True):
             known = features.describe(history.demand[resource], goal.horizon_hours)
             models = forecaster.fit_daily(known, goal) if self.models is None else self.models[resource]
             self.models_.append(models)
-            levels.append(_capped(forecaster.forecast(known, models), known.series))
+            trusted = [model for model in models if model.n_containers >= min_containers]
+            levels.append(_capped(forecaster.forecast(known, trusted), known.series))
         return np.stack(levels, axis=2)
 
 

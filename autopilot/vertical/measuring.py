@@ -9,6 +9,7 @@ from autopilot.model.evidence import Evidence
 from autopilot.model.inventory import Inventory
 from autopilot.model.units import WINDOW_SECONDS, WINDOWS_PER_DAY, WINDOWS_PER_HOUR, WINDOWS_PER_WEEK
 from autopilot.model.usage import Usage
+from autopilot.vertical import leaks
 
 # Old pods can outlive a change by this long, and their throttling says nothing about the new limit.
 ROLLOUT_SECONDS = 30 * 60
@@ -29,6 +30,7 @@ def measure(usage: Usage, inventory: Inventory) -> Evidence:
     age_seconds = (age + 1.0) * WINDOW_SECONDS
     killed, has_burst = usage.oom_kills > 0, ~np.isnan(usage.cpu_burst_cores)
     typical_pod, busiest_pod = _cpu_spread(day)
+    leak_rate, leak_baseline = leaks.find_in_killed_pods(usage.last(WINDOWS_PER_WEEK))
     return Evidence(
         cpu_burst_cores=highest(usage.cpu_burst_cores, has_burst),
         cpu_burst_history_seconds=highest(age_seconds, has_burst),
@@ -36,6 +38,8 @@ def measure(usage: Usage, inventory: Inventory) -> Evidence:
         cpu_busiest_pod_cores=busiest_pod,
         throttled_share=_throttling_since_last_change(day, inventory),
         memory_rss_day_peak_bytes=grouping.maximum(day.container, day.memory_rss_bytes, n),
+        pod_leak_bytes_per_day=leak_rate,
+        pod_leak_baseline_bytes=leak_baseline,
         week_oom_kills=week_total(usage.oom_kills),
         week_evictions=week_total(usage.evictions),
         oom_limit_bytes=highest(usage.oom_limit_bytes, killed),

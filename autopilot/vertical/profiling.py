@@ -41,9 +41,12 @@ def profile(history: History) -> Profile:
     weekly[..., CPU] = np.where(
         is_batch, trailing.mean(history.demand[CPU].last_hour[0], 168), weekly[..., CPU]
     )
-    # Memory climbs through any job's run, and a job is expected to work flat out.
-    leak_rate, leak_baseline = (np.where(is_batch, np.nan, x) for x in leaks.find(history.demand[MEMORY]))
-    sustained = np.where(is_batch[..., None], np.nan, pair(lambda r: _sustained(history.demand[r].level)))
+    leak_rate, leak_baseline = leaks.find(history.demand[MEMORY])
+    # A job is expected to work flat out.
+    recent, sustained = (
+        np.where(is_batch[..., None], np.nan, np.stack([measure(s.level) for s in history.demand], axis=2))
+        for measure in (_recent, _sustained)
+    )
     return Profile(
         history_seconds=(end - first) * WINDOW_SECONDS,
         observed_hours=pair(lambda r: trailing.total(~np.isnan(hour_peak[r]), horizon_hours)),
@@ -52,6 +55,7 @@ def profile(history: History) -> Profile:
         running_share=n_windows / (now - first)[..., MEMORY],
         peak=pair(lambda r: trailing.maximum(hour_peak[r], horizon_hours)),
         median=pair(lambda r: percentile(history.demand[r], 0.5, half_life_hours=48)),
+        recent=recent,
         sustained=sustained,
         weekly=weekly,
         memory_day_mean_bytes=trailing.mean(history.demand[MEMORY].last_hour[0], 24),
@@ -69,7 +73,18 @@ def _seen_at(seen: Flags, last: bool) -> Floats:
 
 
 def _sustained(level: Floats) -> Floats:
+    """A restart or a garbage collection makes a dip, which must not hide a shift."""
     hours = by_hour(level)
     mostly_seen = np.isnan(hours).sum(axis=2) <= WINDOWS_PER_HOUR // 2
-    lowest = by_step(np.where(mostly_seen, np.fmin.reduce(hours, axis=2), np.nan)).astype(float)
-    return np.minimum.reduce([trailing.earlier(lowest, hours_ago) for hours_ago in range(SUSTAINED_HOURS)])
+    usual = by_step(np.where(mostly_seen, _quantile(hours, 0.25), np.nan))
+    return np.minimum.reduce([trailing.earlier(usual, hours_ago) for hours_ago in range(SUSTAINED_HOURS)])
+
+
+def _recent(level: Floats) -> Floats:
+    hours = by_hour(level)
+    return by_step(np.fmax(_quantile(hours, 0.5), _quantile(hours[..., -3:], 0.5)))
+
+
+def _quantile(hours: Floats, share: float) -> Floats:
+    rank = share * np.maximum((~np.isnan(hours)).sum(axis=2, keepdims=True) - 1, 0)
+    return np.take_along_axis(np.sort(hours, axis=2), rank.astype(int), axis=2)[..., 0].astype(float)

@@ -107,6 +107,30 @@ def test_a_release_is_followed_within_two_hours_and_a_spike_is_not():
     assert "CPU usage has shifted up" in after(2 * HOUR).why
 
 
+def test_a_request_is_never_lowered_under_what_is_in_use_now():
+    released = {"cpu": at(range(4), 1.5, 0.2), "memory": at(range(4), 1000 * MIB, 300 * MIB)}
+    sized = size("1500m", None, "1100Mi", "4Gi", **released, settings=DEFAULT)
+    assert (sized.planned.cpu, sized.planned.mib >= 1000) == (1.5, True)
+
+
+def test_replicas_that_leak_and_die_in_turn_are_not_fed():
+    def pod(offset):
+        return lambda age: (200 + (-1 - age + offset) % 120 * 15) * MIB
+
+    signals = kills(range(0, 14 * DAY, 20), 2 * GIB) | {"memory_rss_bytes": 2 * GIB}
+    pods = [pod(offset) for offset in range(0, 120, 20)]
+    sized = size("1", None, "1Gi", "2Gi", pods=6, memory=pods, signals=signals, settings=DEFAULT)
+    assert (sized.planned.limit_mib, "memory leak" in sized.why) == (2048, True)
+
+
+def test_growth_after_a_release_is_measured_from_the_new_level():
+    def memory(age):
+        return np.where(age < 4 * DAY, 2000 - 500 * age / (4 * DAY), 200) * MIB
+
+    sized = size("1", None, "1Gi", "2Gi", memory=memory, signals=kills([0], 2 * GIB), settings=DEFAULT)
+    assert sized.planned.limit_mib > 4000
+
+
 def leaking(period_hours, mib_per_hour):
     def memory(age):
         uptime_hours = (-1 - age) % (period_hours * HOUR) / HOUR
@@ -142,9 +166,10 @@ def test_the_owners_minimum_overrules_the_leak_rule():
         {"memory": noisy(lambda age: (500 + 300 * np.sin(2 * np.pi * age / DAY)) * MIB)},
         {"memory": lambda age: np.where(age < DAY, 2 * GIB, 400 * MIB)},
         {"memory": lambda age: 900 * MIB * (1 - 0.9 * np.exp((age - 14 * DAY) / DAY))},
+        {"memory": lambda age: 2 * GIB * (1 - 0.9 * np.exp((age - 3 * DAY) / DAY)), "days": 3},
         {"memory": leaking(20, 35), "facts": {"job_class": "batch"}},
     ],
-    ids=["daily cycle", "release", "cache that has filled", "job"],
+    ids=["daily cycle", "release", "cache that has filled", "cache that is filling", "job"],
 )
 def test_what_is_not_a_leak(fields):
     assert "leak" not in size(**fields, settings=DEFAULT).why

@@ -75,6 +75,14 @@ def test_figures_worked_out_by_hand(autopilot, tmp_path):
     assert found["worst"][0]["kill_days"] == 1
 
 
+def test_a_recorded_kill_counts_against_the_limit_that_made_it(autopilot, tmp_path):
+    rows = fleets.varied(n_workloads=1, days=5).assign(memory_bytes=0.9 * GIB, oom_kills=0.0)
+    rows.loc[4 * DAY + 100, "oom_kills"] = 1
+    rows[SIZES] = 1.0, GIB, GIB
+    found = report(autopilot, fleets.write(tmp_path / "usage.parquet", rows))["policies"]
+    assert (found["current"]["oom_free_days_pct"], found["auto"]["oom_free_days_pct"]) == (50, 100)
+
+
 def test_guaranteed_pods_keep_the_request_at_the_limit(autopilot, usage, tmp_path):
     found = report(autopilot, usage, "--qos", "guaranteed", "--schedule", tmp_path / "schedule.parquet")
     schedule = pd.read_parquet(tmp_path / "schedule.parquet")
@@ -255,5 +263,4 @@ def test_a_fleet_of_five_does_no_worse_than_the_moving_window(traces, tmp_path, 
             return np.nansum(np.maximum(excess * Config().costs.overrun_ratios, -excess), axis=(0, 1))
 
         ratios.append([cost(recommender) / cost("moving-window") for recommender in ("fleet", "auto")])
-    print(np.round(ratios, 2).tolist())
     assert (np.mean(ratios, axis=0) <= 1).all()
