@@ -20,6 +20,13 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [rollouts]
     verbs: [patch]
+  # An HPA is created only where an owner asks for one, and deleted only by the rollback of that.
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [patch, create, delete]
+  - apiGroups: [keda.sh]
+    resources: [scaledobjects]
+    verbs: [patch]
 ---
 # Writers take turns through one Lease, in the namespace that `lease_namespace` names.
 apiVersion: rbac.authorization.k8s.io/v1

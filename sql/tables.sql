@@ -78,6 +78,11 @@ CREATE TABLE inventory (
     memory_owner_max_bytes DOUBLE,
     cpu_limit_required     BOOLEAN NOT NULL,
     memory_limit_required  BOOLEAN NOT NULL,
+    horizontal             VARCHAR NOT NULL,
+    owner_min_replicas     DOUBLE,
+    owner_max_replicas     DOUBLE,
+    failover_headroom      DOUBLE NOT NULL,
+    has_target_size        BOOLEAN NOT NULL,  -- the query itself may hold a secret, and is not stored
     policy_error           VARCHAR NOT NULL,
 
     replicas             INTEGER NOT NULL,
@@ -91,8 +96,12 @@ CREATE TABLE inventory (
     owner                VARCHAR NOT NULL DEFAULT '',     -- the operator's resource that controls it
     vpa                  VARCHAR NOT NULL DEFAULT '',     -- the active VPA that targets it
     hpa                  VARCHAR NOT NULL DEFAULT '',
-    cpu_scaled_by_hpa    BOOLEAN NOT NULL DEFAULT false,
+    cpu_scaled_by_hpa    BOOLEAN NOT NULL DEFAULT false,  -- its request counts in a utilisation
     memory_scaled_by_hpa BOOLEAN NOT NULL DEFAULT false,
+    cpu_hpa_target       DOUBLE,                          -- that utilisation's target, in percent
+    memory_hpa_target    DOUBLE,
+    hpa_fixed            VARCHAR NOT NULL DEFAULT '',     -- why the target cannot move
+    scaler               VARCHAR NOT NULL DEFAULT '',     -- JSON, on a workload's first row: what sets its replicas
 
     -- The tightest of the namespace's LimitRanges, for a container and for a pod.
     cpu_range_min_cores        DOUBLE,
@@ -129,7 +138,7 @@ CREATE TABLE inventory (
     rolled_back        BOOLEAN NOT NULL DEFAULT false
 );
 
--- The fleet model as it was fitted at each midnight in UTC.
+-- The fleet model as it was fitted at each midnight in UTC. That of total load has a lineage of its own.
 CREATE TABLE models (
     model_id          VARCHAR NOT NULL,
     lineage           VARCHAR NOT NULL,  -- names the history, the quantiles and the forecaster's version
@@ -212,6 +221,78 @@ CREATE TABLE recommendations (
     unsized_oom_age_seconds   DOUBLE            -- since the last kill with no limit on record
 );
 
+-- The answers to owners' target-size queries.
+CREATE TABLE target_sizes (
+    run_id     VARCHAR NOT NULL,
+    extraction VARCHAR NOT NULL,
+    cluster    VARCHAR NOT NULL,
+    namespace  VARCHAR NOT NULL,
+    kind       VARCHAR NOT NULL,
+    workload   VARCHAR NOT NULL,
+    replicas   DOUBLE,            -- the highest answer within `defer_hours`
+    error      VARCHAR NOT NULL
+);
+
+-- What each workload's load says about its replicas. An HPA with no target has a row too, in shard -1.
+CREATE TABLE replica_advice (
+    run_id     VARCHAR NOT NULL,
+    extraction VARCHAR NOT NULL,
+    shard      INTEGER NOT NULL,
+    cluster    VARCHAR NOT NULL,
+    namespace  VARCHAR NOT NULL,
+    kind       VARCHAR NOT NULL,
+    workload   VARCHAR NOT NULL,
+    hpa        VARCHAR NOT NULL,
+    load_model VARCHAR NOT NULL DEFAULT '',
+
+    low              DOUBLE,  -- the coming hour's minReplicas or, with no HPA, the count
+    high             DOUBLE,  -- the maxReplicas that the peak calls for
+    safe_target      DOUBLE,  -- the highest CPU target that the replay allows
+    history_seconds  DOUBLE,
+    load_age_seconds DOUBLE,
+
+    -- The last week's load, replayed under today's bounds and under the advised ones.
+    overloaded_pct_before DOUBLE,
+    overloaded_pct_after  DOUBLE,
+    mean_replicas_before  DOUBLE,
+    mean_replicas_after   DOUBLE,
+
+    conditions VARCHAR NOT NULL DEFAULT '[]',  -- JSON: the HPA's, as the model works them out
+    problems   VARCHAR[] NOT NULL DEFAULT []
+);
+
+-- What the guardrails allow for each workload's replicas.
+CREATE TABLE replica_verdicts (
+    run_id    VARCHAR NOT NULL,
+    cluster   VARCHAR NOT NULL,
+    namespace VARCHAR NOT NULL,
+    kind      VARCHAR NOT NULL,
+    workload  VARCHAR NOT NULL,
+    hpa       VARCHAR NOT NULL,
+    managed   BOOLEAN NOT NULL,  -- false for a count that is mere advice
+
+    current_replicas          DOUBLE,
+    current_min_replicas      DOUBLE,
+    current_max_replicas      DOUBLE,
+    current_cpu_target        DOUBLE,
+    current_memory_target     DOUBLE,
+    recommended_replicas      DOUBLE,
+    recommended_min_replicas  DOUBLE,
+    recommended_max_replicas  DOUBLE,
+    recommended_cpu_target    DOUBLE,
+    recommended_memory_target DOUBLE,
+    planned_replicas          DOUBLE,
+    planned_min_replicas      DOUBLE,
+    planned_max_replicas      DOUBLE,
+    planned_cpu_target        DOUBLE,
+    planned_memory_target     DOUBLE,
+
+    verdict    VARCHAR NOT NULL,
+    guardrails VARCHAR[] NOT NULL,
+    reasons    VARCHAR[] NOT NULL,
+    change_ids VARCHAR[] NOT NULL  -- a target moves with the sizes, and bounds are a change of their own
+);
+
 -- What the guardrails allow for each container. Only a run that has a row in `plans` is complete.
 CREATE TABLE verdicts (
     run_id     VARCHAR NOT NULL,
@@ -255,7 +336,7 @@ CREATE TABLE staged_verdicts AS FROM verdicts;
 
 CREATE TABLE changes (
     run_id      VARCHAR NOT NULL,
-    change_id   VARCHAR NOT NULL,  -- a hash of cluster, target_uid and edits
+    change_id   VARCHAR NOT NULL,  -- a hash of cluster, target_uid, edits and scaling
     cluster     VARCHAR NOT NULL,
     namespace   VARCHAR NOT NULL,
     kind        VARCHAR NOT NULL,
@@ -264,7 +345,8 @@ CREATE TABLE changes (
     target_name VARCHAR NOT NULL,
     target_uid  VARCHAR NOT NULL,
     mode        VARCHAR NOT NULL,  -- approve or auto
-    edits       VARCHAR NOT NULL   -- JSON: each container's resources, before and after
+    edits       VARCHAR NOT NULL,  -- JSON: each container's resources, before and after
+    scaling     VARCHAR NOT NULL   -- JSON: replica settings before and after, and their object; or null
 );
 
 -- The manifest. It is written last, and a plan never changes once it is here.
@@ -297,9 +379,10 @@ CREATE TABLE outcomes (
     workload    VARCHAR NOT NULL,
     target_uid  VARCHAR NOT NULL,
     action      VARCHAR NOT NULL,  -- apply or rollback
-    status      VARCHAR NOT NULL,  -- started, done, unchanged, refused or failed
+    status      VARCHAR NOT NULL,  -- started, waiting, done, unchanged, refused or failed
     detail      VARCHAR NOT NULL,
     edits       VARCHAR NOT NULL,  -- JSON, as in `changes`; reversed for a rollback
+    scaling     VARCHAR NOT NULL,
     actor       VARCHAR NOT NULL,  -- the Kubernetes identity that made the patch
     recorded_at TIMESTAMPTZ NOT NULL
 );

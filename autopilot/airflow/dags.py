@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, Asset, Metadata, Param, TriggerRule, task
 
 from autopilot.airflow.approval import PlanApproval, TuningApproval
@@ -109,6 +110,11 @@ def apply_dag(config: str | None = None, approvers: list[Any] | None = None, **d
     def apply_automatic(plan_id: str) -> None:
         _tasks(config).apply_automatic(plan_id)
 
+    # Between pokes it holds no worker.
+    @task.sensor(mode="reschedule", poke_interval=30, timeout=24 * 3600, trigger_rule=TriggerRule.ALL_DONE)
+    def finish(plan_id: str | None, mode: str) -> bool:
+        return plan_id is None or _tasks(config).finish(plan_id, mode)
+
     with DAG(**options | dag_options) as dag:
         chosen: Any = choose_plan()
         approval = PlanApproval(
@@ -119,8 +125,16 @@ def apply_dag(config: str | None = None, approvers: list[Any] | None = None, **d
             assigned_users=approvers,
             retries=0,
         )
-        approval >> apply_approved(chosen["plan"])
-        apply_automatic(chosen["plan"])
+        applies = {
+            "approve": approval >> apply_approved(chosen["plan"]),
+            "auto": apply_automatic(chosen["plan"]),
+        }
+        # The sensors run even after a refusal, so this task is what lets that refusal fail the run.
+        applied = EmptyOperator(task_id="applied", trigger_rule=TriggerRule.NONE_FAILED)
+        for (mode, applying), name in zip(
+            applies.items(), ("finish_approved", "finish_automatic"), strict=True
+        ):
+            applying >> [finish.override(task_id=name)(chosen["plan"], mode), applied]
     return dag
 
 

@@ -15,7 +15,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 from autopilot.airflow import connections
 from autopilot.airflow.approval import Reply
 from autopilot.model import config as configuration
-from autopilot.model.changes import Change, Decision, digest_of_changes
+from autopilot.model.changes import Action, Change, Decision, Outcome, Status, digest_of_changes
 from autopilot.model.config import ClusterSettings
 from autopilot.model.errors import AutopilotError, InputError, TooLittleHistoryError
 from autopilot.model.plan import Plan
@@ -137,11 +137,20 @@ class Tasks:
             raise AirflowSkipException("No change in this plan is in mode auto.")
         self._apply(plan, changes)
 
+    def finish(self, plan_id: str, mode: str) -> bool:
+        """Goes on with the changes that wait for a rollout, and tells whether none is left."""
+        plan = self._plan(plan_id)
+        begun = deliver.begun(self._context, plan, Action.APPLY, [c for c in plan.changes if c.mode == mode])
+        context = self._connected([change.cluster for change in begun], connections.with_kubernetes)
+        outcomes = _logged(deliver.finish(context, plan, Action.APPLY, begun))
+        if any(outcome.status is Status.WAITING for outcome in outcomes):
+            return False
+        deliver.require_success(outcomes)
+        return True
+
     def _apply(self, plan: Plan, changes: Sequence[Change]) -> None:
         context = self._connected([change.cluster for change in changes], connections.with_kubernetes)
-        outcomes = deliver.apply(context, plan, changes)
-        for outcome in outcomes:
-            log.info("%s %s %s", outcome.status, outcome.change, outcome.detail)
+        outcomes = _logged(deliver.apply(context, plan, changes))
         deliver.require_success(outcomes)
 
     def _connected(
@@ -168,6 +177,12 @@ class Tasks:
     def _run_id(self) -> str:
         dag_run = self._airflow["dag_run"]
         return run.name_run(dag_run.run_after, f"{dag_run.dag_id}/{dag_run.run_id}")
+
+
+def _logged(outcomes: list[Outcome]) -> list[Outcome]:
+    for outcome in outcomes:
+        log.info("%s %s %s", outcome.status, outcome.change, outcome.detail)
+    return outcomes
 
 
 def _answer(reply: Reply) -> audit.Answer:

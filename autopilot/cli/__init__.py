@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from autopilot import __version__
+from autopilot.cli import hpa
 from autopilot.cli.options import (
     ConfigFile,
     Format,
@@ -22,6 +23,7 @@ from autopilot.cli.options import (
     PlanId,
     Qos,
     Top,
+    Wait,
     WarehouseFolder,
     Yes,
     path_option,
@@ -35,6 +37,9 @@ app = typer.Typer(
     # Its tracebacks can show local variables, and those can hold secrets.
     pretty_exceptions_enable=False,
 )
+
+
+app.add_typer(hpa.app, name="hpa")
 
 
 def _print_version(wanted: bool) -> None:
@@ -93,6 +98,7 @@ def show(
 def apply(
     plan: PlanId,
     yes: Yes = False,
+    wait: Wait = 30,
     config: ConfigFile = None,
     warehouse: WarehouseFolder = None,
     kubeconfig: Kubeconfig = None,
@@ -102,7 +108,10 @@ def apply(
     from autopilot.cli import commands, settings
 
     commands.apply(
-        settings.with_cluster(settings.load(config, warehouse=warehouse), kubeconfig, context), plan, yes
+        settings.with_cluster(settings.load(config, warehouse=warehouse), kubeconfig, context),
+        plan,
+        yes,
+        wait,
     )
 
 
@@ -110,6 +119,7 @@ def apply(
 def rollback(
     plan: PlanId,
     yes: Yes = False,
+    wait: Wait = 30,
     config: ConfigFile = None,
     warehouse: WarehouseFolder = None,
     kubeconfig: Kubeconfig = None,
@@ -119,7 +129,7 @@ def rollback(
     from autopilot.cli import commands, settings
 
     loaded = settings.with_cluster(settings.load(config, warehouse=warehouse), kubeconfig, context)
-    commands.rollback(loaded, plan, yes)
+    commands.rollback(loaded, plan, yes, wait)
 
 
 @app.command()

@@ -13,6 +13,7 @@ from autopilot.cli import console
 from autopilot.model.changes import Decision
 from autopilot.model.config import Config
 from autopilot.model.errors import InputError
+from autopilot.model.inventory import WORKLOAD_KEY
 from autopilot.pipeline import backtest as backtesting
 from autopilot.pipeline import run
 from autopilot.pipeline import tune as tuning
@@ -23,11 +24,15 @@ from autopilot.warehouse.delta import Warehouse
 
 
 def explain(config: Config, name: str, plan_id: str, output: str) -> None:
-    rows = plans.with_evidence(Warehouse(config.warehouse), plan_id, name)
+    warehouse = Warehouse(config.warehouse)
+    rows = plans.with_evidence(warehouse, plan_id, name)
+    workloads = warehouse.read("replica_verdicts", run_id=rows["run_id"].iloc[0]).merge(
+        rows[WORKLOAD_KEY].drop_duplicates()
+    )
     if output == "json":
-        print(explanation.as_json(rows))
+        print(explanation.as_json(rows, workloads))
     else:
-        console.show(explanation.view(rows))
+        console.show(explanation.view(rows, workloads))
 
 
 def backtest(

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from autopilot.cli import console
-from autopilot.model.changes import Outcome
+from autopilot.model.changes import Action, Outcome, Status
 from autopilot.model.config import Config
 from autopilot.model.errors import AutopilotError, InputError
 from autopilot.model.plan import Plan
@@ -32,27 +32,29 @@ def show(config: Config, plan_id: str, output: str, top: int) -> None:
     console.warn(plan.failures)
 
 
-def apply(config: Config, plan_id: str, yes: bool) -> None:
+def apply(config: Config, plan_id: str, yes: bool, wait_seconds: int) -> None:
     context = Context(config, Warehouse(config.warehouse))
     plan = plans.load(context.warehouse, plan_id)
     if not plan.changes:
         print(f"Plan {plan.id} changes nothing. Only workloads in mode approve or auto are ever patched.")
         return
-    deliver.require_fresh(context, plan)
+    if not deliver.begun(context, plan, Action.APPLY, plan.changes):
+        deliver.require_fresh(context, plan)
     console.warn(plan.warnings)
     console.confirm(
         terminal.changes_view(plan, plan.changes),
-        f"Patch {wording.count(len(plan.changes), 'workload')}?",
+        f"Patch {wording.workloads(plan.changes)}?",
         yes,
     )
     with console.with_progress(context) as context:
         outcomes = deliver.apply(context, plan, plan.changes, as_approver=True)
-    _print_outcomes(outcomes)
+        outcomes = deliver.wait_for_rollouts(context, plan, Action.APPLY, outcomes, wait_seconds)
+    _print_outcomes(outcomes, f"autopilot apply {plan.id}")
     if applied_by := audit.last_applied_plan(context.warehouse, plan.changes):
         print(f"To undo it: autopilot rollback {applied_by}", file=sys.stderr)
 
 
-def rollback(config: Config, plan_id: str, yes: bool) -> None:
+def rollback(config: Config, plan_id: str, yes: bool, wait_seconds: int) -> None:
     context = Context(config, Warehouse(config.warehouse))
     plan = deliver.plan_to_undo(context, plan_id)
     changes = deliver.undoable(context, plan)
@@ -62,12 +64,11 @@ def rollback(config: Config, plan_id: str, yes: bool) -> None:
             raise InputError(f"Plan {plan.id} patched nothing. Plan {applied_by} did: roll that one back.")
         print(f"Nothing of plan {plan.id} is applied, so there is nothing to undo.")
         return
-    console.confirm(
-        terminal.undo_view(plan, changes), f"Restore {wording.count(len(changes), 'workload')}?", yes
-    )
+    console.confirm(terminal.undo_view(plan, changes), f"Restore {wording.workloads(changes)}?", yes)
     with console.with_progress(context) as context:
         outcomes = deliver.rollback(context, plan)
-    _print_outcomes(outcomes)
+        outcomes = deliver.wait_for_rollouts(context, plan, Action.ROLLBACK, outcomes, wait_seconds)
+    _print_outcomes(outcomes, f"autopilot rollback {plan.id}")
 
 
 def _print_plan(plan: Plan, output: str, top: int) -> None:
@@ -78,6 +79,8 @@ def _print_plan(plan: Plan, output: str, top: int) -> None:
     console.warn(plan.warnings)
 
 
-def _print_outcomes(outcomes: Sequence[Outcome]) -> None:
+def _print_outcomes(outcomes: Sequence[Outcome], command: str) -> None:
     console.show(terminal.outcomes_view(outcomes))
+    if any(outcome.status is Status.WAITING for outcome in outcomes):
+        console.warn([f"Until the rest is made, the HPA runs more pods than it needs. Repeat: {command}"])
     deliver.require_success(outcomes)

@@ -46,18 +46,20 @@ class Kubernetes:
     def get(self, path: str, **query: Any) -> Object:
         return self.send("GET", path, query=query)
 
-    def list_all(self, path: str) -> list[Object]:
-        page = self.get(path, limit=PAGE_SIZE)
+    def list_all(self, path: str, **query: str) -> list[Object]:
+        page = self.get(path, limit=PAGE_SIZE, **query)
         items = page["items"]
         while token := page["metadata"].get("continue"):
-            page = self.get(path, limit=PAGE_SIZE, **{"continue": token})
+            page = self.get(path, limit=PAGE_SIZE, **query, **{"continue": token})
             items += page["items"]
         return items
 
-    def patch(self, path: str, operations: list[Object]) -> Object:
+    def patch(self, path: str, operations: list[Object], *, dry_run: bool = False) -> Object:
         """JSON patch is the one kind that custom resources take and that can carry a precondition."""
-        query = {"fieldManager": FIELD_MANAGER}
-        return self.send("PATCH", path, operations, query, content_type="application/json-patch+json")
+        return self.send("PATCH", path, operations, _writing(dry_run), "application/json-patch+json")
+
+    def create(self, path: str, body: Object, *, dry_run: bool = False) -> Object:
+        return self.send("POST", path, body, _writing(dry_run))
 
     def identity(self) -> str:
         review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
@@ -104,6 +106,10 @@ class Kubernetes:
                 status=response.status,
             )
         return reply
+
+
+def _writing(dry_run: bool) -> dict[str, str]:
+    return {"fieldManager": FIELD_MANAGER} | ({"dryRun": "All"} if dry_run else {})
 
 
 def _message(body: bytes) -> str:

@@ -15,10 +15,12 @@ from autopilot.cluster.autoscalers import Autoscalers
 from autopilot.cluster.capacity import Capacity
 from autopilot.cluster.snapshot import Snapshot, take_snapshot
 from autopilot.cluster.workloads import Workload
+from autopilot.horizontal import health
 from autopilot.model.changes import SIZE_FIELDS
 from autopilot.model.config import Config
+from autopilot.model.errors import InputError
 from autopilot.model.inventory import ContainerKey
-from autopilot.model.owners import Owners
+from autopilot.model.owners import Owners, Ref
 from autopilot.model.policy import stray_annotation
 
 
@@ -28,28 +30,37 @@ class ClusterInventory:
     owners: Owners
     warnings: list[str]
     cluster_uid: str
+    #: Each HPA whose target does not exist: that target, and the HPA's name.
+    lost_hpas: list[tuple[Ref, str]]
 
 
 def read(client: Kubernetes, config: Config, now: datetime) -> ClusterInventory:
     snapshot = take_snapshot(client, config.namespaces)
     found, owners = workloads.find(snapshot, config.job_pool_label)
-    describer = _Describer(snapshot, client.name, config, now)
+    autoscalers = Autoscalers(snapshot)
+    describer = _Describer(snapshot, autoscalers, client.name, config, now)
     rows, warnings = [], list(snapshot.warnings)
     for workload in found:
         try:
             rows += list(describer.rows(workload))
-        except pod_specs.MALFORMED as error:
+        except (*pod_specs.MALFORMED, InputError) as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else error
             warnings.append(f"{'/'.join(workload.ref)} cannot be read, and is left out: {cause}.")
-    return ClusterInventory(
-        pd.DataFrame(rows).fillna(np.nan).infer_objects(), owners, warnings, snapshot.cluster_uid
-    )
+    lost_hpas = list(autoscalers.without_a_target())
+    warnings += [
+        f"The HPA {ref.namespace}/{name} is broken. {health.missing_target(*ref[1:])}"
+        for ref, name in lost_hpas
+    ]
+    containers = pd.DataFrame(rows).fillna(np.nan).infer_objects()
+    return ClusterInventory(containers, owners, warnings, snapshot.cluster_uid, lost_hpas)
 
 
 class _Describer:
-    def __init__(self, snapshot: Snapshot, cluster: str, config: Config, now: datetime) -> None:
+    def __init__(
+        self, snapshot: Snapshot, autoscalers: Autoscalers, cluster: str, config: Config, now: datetime
+    ) -> None:
         self._cluster, self._config, self._now = cluster, config, now
-        self._autoscalers, self._capacity = Autoscalers(snapshot), Capacity(snapshot)
+        self._autoscalers, self._capacity = autoscalers, Capacity(snapshot)
         self._namespaces = {body["metadata"]["name"]: body for body in snapshot.objects["Namespace"]}
 
     def rows(self, workload: Workload) -> Iterator[dict[str, Any]]:
@@ -72,6 +83,7 @@ class _Describer:
         containers = _in_newest_pod(workload) | in_template
         if stray := stray_annotation(annotations[1] | annotations[2], containers):
             shared["policy_error"] = stray
+        scaler = self._autoscalers.scaler(workload)
         for container_name, container in containers.items():
             key = ContainerKey(self._cluster, namespace, kind, name, container_name)
             sizes = pod_specs.effective_sizes(container, defaults)
@@ -80,8 +92,9 @@ class _Describer:
                 **{column: sizes.get(field) for field, column in SIZE_FIELDS.items()},
                 **self._config.policy_columns(key, *annotations),
                 **shared,
-                **self._autoscalers.columns(workload, container_name),
+                **self._autoscalers.columns(workload, scaler, container_name),
                 **self._live_kills(workload, container_name),
+                "scaler": scaler.to_json() if scaler and container_name == min(containers) else "",
                 "resources": json.dumps(container.get("resources")),
                 "injected": container_name not in in_template,
                 "heap_setting": pod_specs.heap_setting(spec, container),

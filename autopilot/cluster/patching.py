@@ -1,33 +1,12 @@
 """Moves a live object from a change's `before` to its `after`, touching nothing but those sizes."""
 
-import tenacity
-
 from autopilot.clients.kubernetes import Kubernetes, Object
 from autopilot.cluster import pod_specs
 from autopilot.model.changes import SIZE_FIELDS, Change, Edit, Resources, Status
-from autopilot.model.errors import ServerError
 from autopilot.model.kinds import WORKLOAD_APIS, pod_spec_path
 
 
-def carry_out(client: Kubernetes, change: Change, *, look_only: bool = False) -> tuple[Status, str]:
-    """With `look_only`, it stops short of the patch and answers STARTED."""
-    try:
-        return _check_and_patch(client, change, look_only)
-    except ServerError as error:
-        if error.status == 404:
-            return Status.REFUSED, "It no longer exists, or this is not the cluster that was planned for."
-        # After a 5xx or a lost reply, the patch may have landed.
-        return Status.REFUSED if error.status in (401, 403, 422) else Status.FAILED, str(error)
-
-
-# An HPA can move the generation between our read and our patch, which fails the precondition.
-@tenacity.retry(
-    retry=tenacity.retry_if_exception(lambda error: getattr(error, "status", None) in (409, 422, 429)),
-    stop=tenacity.stop_after_attempt(3),
-    wait=tenacity.wait_exponential(multiplier=0.2),
-    reraise=True,
-)
-def _check_and_patch(client: Kubernetes, change: Change, look_only: bool) -> tuple[Status, str]:
+def write(client: Kubernetes, change: Change, *, look_only: bool) -> tuple[Status, str]:
     path = WORKLOAD_APIS[change.target_kind].path(change.namespace, change.target_name)
     live = client.get(path)
     if live["metadata"]["uid"] != change.target_uid:
@@ -35,6 +14,8 @@ def _check_and_patch(client: Kubernetes, change: Change, look_only: bool) -> tup
     if not _differing(live, change, "after"):
         return Status.UNCHANGED, "It already has these sizes."
     if edited := _differing(live, change, "before"):
+        if _has_the_hpas_requests(live, change):
+            return Status.UNCHANGED, "It already has the requests that go with the HPA's target."
         return (
             Status.REFUSED,
             f"The sizes of {', '.join(edited)} have been edited since, and that edit stands.",
@@ -70,6 +51,20 @@ def _differing(live: Object, change: Change, side: str) -> list[str]:
         for e in change.edits
         if sizes.get(e.container) != pod_specs.written_sizes(getattr(e, side))
     ]
+
+
+def _has_the_hpas_requests(live: Object, change: Change) -> bool:
+    """A raise of another size while the target waits must not strand that target."""
+    keys = change.scaling.target_resources if change.scaling else []
+    containers = (
+        {name: body.get("resources") for name, (_, body) in _containers(live, change.target_kind).items()}
+        if keys
+        else {}
+    )
+    return bool(keys) and all(
+        pod_specs.requests_of(containers.get(edit.container), keys) == pod_specs.requests_of(edit.after, keys)
+        for edit in change.edits
+    )
 
 
 def _operations(live: Object, change: Change) -> list[Object]:

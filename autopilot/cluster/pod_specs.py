@@ -1,7 +1,7 @@
 """Reads a pod's spec: its containers, the sizes that they end up with, and how their heaps are sized."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 
 from autopilot.clients.kubernetes import Object
@@ -38,6 +38,10 @@ def written_sizes(resources: Resources) -> Amounts:
         (section, name): ((resources or {}).get(section) or {}).get(name) for section, name in SIZE_FIELDS
     }
     return {key: quantities.parse(value) for key, value in written.items() if value is not None}
+
+
+def requests_of(resources: Resources, keys: Sequence[str]) -> list[float | None]:
+    return [written_sizes(resources).get(("requests", key)) for key in keys]
 
 
 def effective_sizes(container: Object, defaults: Amounts) -> Amounts:

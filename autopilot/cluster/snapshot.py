@@ -7,15 +7,19 @@ from dataclasses import dataclass, field
 
 from autopilot.clients.kubernetes import CONCURRENCY, Kubernetes, Object
 from autopilot.model.errors import ServerError
-from autopilot.model.kinds import WORKLOAD_APIS, Api
+from autopilot.model.kinds import SCALER_APIS, WORKLOAD_APIS, Api
 
-_NAMESPACED_APIS = WORKLOAD_APIS | {
-    "Pod": Api("/api/v1", "pods"),
-    "LimitRange": Api("/api/v1", "limitranges"),
-    "ResourceQuota": Api("/api/v1", "resourcequotas"),
-    "HorizontalPodAutoscaler": Api("/apis/autoscaling/v2", "horizontalpodautoscalers"),
-    "VerticalPodAutoscaler": Api("/apis/autoscaling.k8s.io/v1", "verticalpodautoscalers", optional=True),
-}
+_NAMESPACED_APIS = (
+    WORKLOAD_APIS
+    | SCALER_APIS
+    | {
+        "Pod": Api("/api/v1", "pods"),
+        "LimitRange": Api("/api/v1", "limitranges"),
+        "ResourceQuota": Api("/api/v1", "resourcequotas"),
+        "PodDisruptionBudget": Api("/apis/policy/v1", "poddisruptionbudgets"),
+        "VerticalPodAutoscaler": Api("/apis/autoscaling.k8s.io/v1", "verticalpodautoscalers", optional=True),
+    }
+)
 _NAMESPACES = Api("/api/v1", "namespaces")
 _NODES = Api("/api/v1", "nodes")
 

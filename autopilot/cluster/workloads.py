@@ -68,7 +68,7 @@ class Workload:
 
     @property
     def operator(self) -> str:
-        owner = _controller(self.body) or _controller(self.target)
+        owner = controller_of(self.body) or controller_of(self.target)
         return f"{owner['kind']}/{owner['name']}" if owner else ""
 
 
@@ -109,10 +109,10 @@ def _follow_borrowed_templates(by_ref: dict[Ref, Workload]) -> None:
 
 def _link(owners: Owners, kind: str, body: Object) -> Ref:
     ref = Ref(body["metadata"]["namespace"], kind, body["metadata"]["name"])
-    owner = _controller(body) or {"kind": "", "name": ""}
+    owner = controller_of(body) or {"kind": "", "name": ""}
     owners.add(ref, owner["kind"], owner["name"])
     return ref
 
 
-def _controller(body: Object) -> Object | None:
+def controller_of(body: Object) -> Object | None:
     return next((ref for ref in body["metadata"].get("ownerReferences") or [] if ref.get("controller")), None)

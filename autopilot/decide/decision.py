@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from autopilot.decide.targets import Targets
-from autopilot.guardrails import bounds, budgets, data, ownership, pace, safety, worth
+from autopilot.guardrails import bounds, budgets, data, ownership, pace, safety, scaling_point, worth
 from autopilot.guardrails.case import Case, Guardrail, Reason
 from autopilot.model.columns import FlagPairs
 from autopilot.model.sizes import Sizes
@@ -30,8 +30,11 @@ GUARDRAILS: tuple[Guardrail, ...] = (
     safety.memory_peak,
     safety.heap,
     bounds.limit_ratio,
+    scaling_point.scaling_point,
     worth.worthwhile,
     bounds.node_size,
+    # Again, since those two may have withdrawn a growth that made up for a neighbour's cut.
+    scaling_point.scaling_point,
     bounds.admissible,
 )
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from autopilot.guardrails import scaling_point
 from autopilot.guardrails.case import Case
 from autopilot.model import quantities
 from autopilot.model.columns import Amounts, Flags, Floats
@@ -46,6 +47,8 @@ class Targets:
         request = np.where(
             case.tied, limit, np.minimum(np.column_stack([cpu_request, memory_request]), limit)
         )
+        request = self._with_room_for_the_hpa(request)
+        limit = np.maximum(limit, np.where(case.inventory.scaled_by_hpa, request, 0))
         wanted = Sizes(_rounded(request, case.current.request), _rounded(limit, case.current.limit))
         return case.hold(wanted, ~self.known)
 
@@ -72,6 +75,16 @@ class Targets:
     def _adds_limit(self) -> Flags:
         inventory = self.case.inventory
         return (inventory.limit_required | ~np.isnan(inventory.range_ratio)) & ~self.case.current.has_limit
+
+    def _with_room_for_the_hpa(self, request: Amounts) -> Amounts:
+        """Growth moves the target, and a target that moves must end up low enough."""
+        case = self.case
+        if not case.inventory.scaled_by_hpa.any():
+            return request
+        wanted = scaling_point.counted(case.inventory, np.where(self.known, request, case.current.request))
+        grows = wanted > scaling_point.counted(case.inventory, case.current.request)
+        factor = np.fmax(scaling_point.least_requests(case) / np.where(grows, wanted, np.nan), 1)
+        return np.where(case.inventory.scaled_by_hpa, factor * request, request)
 
     def _cpu(self) -> tuple[Floats, Floats]:
         case = self.case

@@ -55,6 +55,19 @@ class Series:
         level, _ = mean_and_peak(starts, values, 1)
         return cls(first_window, horizon_hours, buckets, values, buckets.index(values), starts, level)
 
+    @classmethod
+    def from_grid(cls, grid: Floats, like: "Series") -> Self:
+        """A sample for each window that is not NaN, on the clock and in the buckets of another series."""
+        cell = np.flatnonzero(~np.isnan(grid))
+        return cls.from_samples(
+            cell,
+            grid.ravel()[cell],
+            (len(grid), grid.shape[1]),
+            first_window=like.first_window,
+            horizon_hours=like.horizon_hours,
+            buckets=like.buckets,
+        )
+
     @property
     def n_containers(self) -> int:
         return len(self.starts)

@@ -73,14 +73,11 @@ class Denial:
 
 def quota(claims: Claims) -> Denial:
     inventory = claims.inventory
-    before, after = _pod_charge(inventory, claims.current), _pod_charge(inventory, claims.proposal)
+    before, after = pod_charge(inventory, claims.current), pod_charge(inventory, claims.proposal)
     # Surge pods run beside the old ones, which is why a full quota blocks even a shrink.
     growth = np.maximum(after - before, 0)
     needed = inventory.max_replicas[:, None] * growth + inventory.surge_pods[:, None] * after
-    room = np.column_stack(
-        [inventory.quota_request_room, inventory.quota_limit_room, inventory.quota_pod_room]
-    )
-    room = np.maximum(room, 0)
+    room = _room(inventory)
 
     def exceeds(amounts: Floats) -> Flags:
         return amounts > room * (1 + 1e-9)
@@ -106,7 +103,25 @@ def quota(claims: Claims) -> Denial:
     return Denial(claims.changes & short.any(axis=1), reason)
 
 
-def _pod_charge(inventory: Inventory, sizes: Sizes) -> Floats:
+def room_after_sizes(claims: Claims) -> Floats:
+    """What is left of each container's quotas once its namespace's pods have their new sizes."""
+    inventory = claims.inventory
+    growth = np.maximum(pod_charge(inventory, claims.proposal) - pod_charge(inventory, claims.current), 0)
+    drawn = growth * (inventory.replicas * (claims.will_be_applied & inventory.starts_workload))[:, None]
+    return (
+        _room(inventory)
+        - pd.DataFrame(drawn).groupby([inventory.cluster, inventory.namespace]).transform("sum").to_numpy()
+    )
+
+
+def _room(inventory: Inventory) -> Floats:
+    return np.maximum(
+        np.column_stack([inventory.quota_request_room, inventory.quota_limit_room, inventory.quota_pod_room]),
+        0,
+    )
+
+
+def pod_charge(inventory: Inventory, sizes: Sizes) -> Floats:
     """What one pod counts against each of `_QUOTA_ITEMS`."""
     amounts = inventory.pod_total(np.hstack([sizes.request, np.where(sizes.has_limit, sizes.limit, 0)]))
     return np.column_stack([amounts, np.ones(len(inventory))])

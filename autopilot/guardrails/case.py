@@ -39,6 +39,8 @@ class Case:
     evidence: Evidence
     settings: GuardrailSettings
     costs: Costs
+    #: As a column: the highest target that a replay allows the HPA of each container's workload.
+    safe_cpu_target: Floats | float = np.nan
 
     @cached_property
     def has_advice(self) -> FlagPairs:

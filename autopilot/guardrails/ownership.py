@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from autopilot.guardrails.case import Case, Guardrail, Reason, Ruling
 from autopilot.model.columns import FlagPairs, Flags
 from autopilot.model.inventory import Inventory
+from autopilot.model.kinds import SCALABLE_KINDS
 from autopilot.model.sizes import Sizes
 from autopilot.model.units import ONLY_CPU, ONLY_MEMORY, RESOURCE_LABELS
 
@@ -44,12 +47,23 @@ def vpa(inventory: Inventory) -> Refusal:
 
 
 def hpa(inventory: Inventory) -> Refusal:
+    cause = np.where(inventory.horizontal == "off", "its policy is `horizontal: off`", inventory.hpa_fixed)
     return Refusal(
-        inventory.scaled_by_hpa,
+        inventory.scaled_by_hpa & (cause != "")[:, None],
         lambda row, resource: (
-            f"The HPA {inventory.hpa[row]} scales on {RESOURCE_LABELS[resource]}, so that is left alone: "
-            "a new request would move the scaling point. Change the request and the target together."
+            f"The HPA {inventory.hpa[row]} scales on {RESOURCE_LABELS[resource]}, and its target cannot "
+            f"move, since {cause[row]}. So {RESOURCE_LABELS[resource]} is left alone."
         ),
+    )
+
+
+def replica_count(inventory: Inventory) -> Refusal:
+    """If the request and the count both followed CPU, each would chase the other."""
+    follows_cpu = (inventory.horizontal == "count") & (inventory.hpa == "") & ~inventory.has_target_size
+    return Refusal(
+        (follows_cpu & np.isin(inventory.kind, SCALABLE_KINDS) & (inventory.qos != "BestEffort"))[:, None]
+        & ONLY_CPU,
+        lambda *_: "Its replica count follows CPU, so its CPU request is left alone.",
     )
 
 
@@ -92,6 +106,7 @@ REFUSALS = (
     immutable_job,
     pod_level_resources,
     hpa,
+    replica_count,
 )
 
 

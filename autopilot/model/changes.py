@@ -1,4 +1,4 @@
-"""A change to one workload's resources, and what became of it."""
+"""A change to one workload's resources or replica settings, and what became of it."""
 
 import hashlib
 import json
@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
+
+from autopilot.model.scaling import Scaling
 
 #: A container's `resources` block as the API holds it, or None where it has none.
 Resources = dict[str, Any] | None
@@ -45,13 +47,21 @@ class Change:
     target_uid: str
     mode: str
     edits: tuple[Edit, ...]
+    #: With edits: the targets that move with the requests, or a new HPA. Alone: bounds, or a count.
+    scaling: Scaling | None = None
 
     @cached_property
     def id(self) -> str:
-        return digest(self.cluster, self.target_uid, [asdict(edit) for edit in self.edits])
+        return digest(
+            self.cluster,
+            self.target_uid,
+            [asdict(edit) for edit in self.edits],
+            self.scaling and asdict(self.scaling),
+        )
 
     def reversed(self) -> "Change":
-        return replace(self, edits=tuple(Edit(e.container, e.after, e.before) for e in self.edits))
+        edits = tuple(Edit(e.container, e.after, e.before) for e in self.edits)
+        return replace(self, edits=edits, scaling=self.scaling and self.scaling.reversed())
 
     def __str__(self) -> str:
         return f"{self.cluster}/{self.namespace}/{self.kind}/{self.workload}"
@@ -76,6 +86,8 @@ class Status(StrEnum):
     #: Written before the patch, so that a crash cannot leave a change without a record.
     STARTED = "started"
     DONE = "done"
+    #: One half is made, and the other must not be yet. Repeating the action goes on from there.
+    WAITING = "waiting"
     #: There was nothing to do.
     UNCHANGED = "unchanged"
     #: The change is not approved, or no longer fits the live object.
@@ -92,4 +104,4 @@ class Outcome:
 
     @property
     def succeeded(self) -> bool:
-        return self.status in (Status.DONE, Status.UNCHANGED)
+        return self.status in (Status.DONE, Status.UNCHANGED, Status.WAITING)

@@ -1,7 +1,7 @@
 """The config file. docs/configuration.md describes each setting."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -19,6 +19,7 @@ from autopilot.model.costs import Costs
 from autopilot.model.errors import InputError
 from autopilot.model.policy import Bytes, Cores, Policies, Settings, Word, describe_errors
 from autopilot.model.units import MIB
+from autopilot.model.yaml_files import read_documents
 
 MAX_CONFIG_BYTES = MIB
 
@@ -74,6 +75,17 @@ class GuardrailSettings(Settings):
     min_fleet_workloads: int = Field(default=5, ge=0)
 
 
+class CountSettings(Settings):
+    """The paper's horizontal recommender. docs/replicas.md describes each setting."""
+
+    statistic: Annotated[Literal["max", "p95"], Word] = "max"
+    horizon_hours: int = Field(default=72, ge=1, le=720)
+    defer_hours: int = Field(default=48, ge=0, le=720)
+    decay_half_life_hours: PositiveFloat = 1
+    min_change: Share = 0.1
+    max_unready_share: float = Field(default=0.5, gt=0, lt=1)
+
+
 class Prices(Settings):
     cpu_core_hour: NonNegativeFloat = 0.03
     memory_gib_hour: NonNegativeFloat = 0.004
@@ -91,6 +103,7 @@ class Config(Policies):
     recommender: Annotated[str, Word] = "auto"
     costs: Costs = Costs()
     guardrails: GuardrailSettings = GuardrailSettings()
+    replica_counts: CountSettings = CountSettings()
     prices: Prices = Prices()
 
     @field_validator("clusters")
@@ -122,22 +135,7 @@ def load(path: Path | None = None, **overrides: Any) -> Config:
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:
-    # YAML 1.2 reads `mode: off` as a word, and refuses a repeated key.
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
-    try:
-        if path.stat().st_size > MAX_CONFIG_BYTES:
-            raise InputError(f"{path} is over 1 MiB, which is too large for a config file.")
-        values = YAML(typ="safe").load(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"Cannot read the config file {path}: {error.strerror}.") from error
-    except (YAMLError, RecursionError) as error:
-        # The library's own message quotes the line, which may hold a secret.
-        mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", "it is not UTF-8 text, or is nested too deeply")
-        place = f"{path}, line {mark.line + 1}" if mark else str(path)
-        raise InputError(f"{place} is not valid YAML: {problem.split(' with value')[0]}.") from None
-    if not isinstance(values, dict | None):
-        raise InputError(f"{path} must hold `key: value` settings.")
-    return values or {}
+    documents = [found for found in read_documents(path, MAX_CONFIG_BYTES) if found is not None]
+    if len(documents) > 1 or not all(isinstance(found, dict) for found in documents):
+        raise InputError(f"{path} must hold `key: value` settings, in one document.")
+    return documents[0] if documents else {}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,11 @@ class Inventory(Columns):
     owner_min: Amounts
     owner_max: Amounts
     limit_required: FlagPairs
+    horizontal: Texts
+    owner_min_replicas: Floats
+    owner_max_replicas: Floats
+    failover_headroom: Floats
+    has_target_size: Flags
     policy_error: Texts
 
     replicas: Integers
@@ -54,6 +60,9 @@ class Inventory(Columns):
     vpa: Texts
     hpa: Texts
     scaled_by_hpa: FlagPairs
+    hpa_target: FloatPairs
+    hpa_fixed: Texts
+    scaler: Texts
 
     range_min: Amounts
     range_max: Amounts
@@ -96,6 +105,11 @@ class Inventory(Columns):
     @cached_property
     def workload_index(self) -> Integers:
         return np.cumsum(self.starts_workload) - 1
+
+    @cached_property
+    def workload_rows(self) -> list[slice]:
+        starts = np.flatnonzero(self.starts_workload).tolist()
+        return [slice(*ends) for ends in pairwise([*starts, len(self)])]
 
     def pod_total(self, values: Floats | Flags) -> Floats:
         """Gives each container the sum of `values` over its workload's containers."""

@@ -10,6 +10,10 @@ class Api(NamedTuple):
     #: True for an extension that a cluster may not have.
     optional: bool = False
 
+    @property
+    def api_version(self) -> str:
+        return self.group_path.split("/", 2)[2]
+
     def path(self, namespace: str = "", name: str = "") -> str:
         scope = ["namespaces", quote(namespace, safe="")] if namespace else []
         return "/".join([self.group_path, *scope, self.plural, *([quote(name, safe="")] if name else [])])
@@ -25,6 +29,12 @@ WORKLOAD_APIS = {
     "CronJob": Api("/apis/batch/v1", "cronjobs"),
     "DeploymentConfig": Api("/apis/apps.openshift.io/v1", "deploymentconfigs", optional=True),
     "Rollout": Api("/apis/argoproj.io/v1alpha1", "rollouts", optional=True),
+}
+SCALABLE_KINDS = tuple(kind for kind in WORKLOAD_APIS if kind not in ("DaemonSet", "Job", "CronJob"))
+HPA, SCALED_OBJECT = "HorizontalPodAutoscaler", "ScaledObject"
+SCALER_APIS = {
+    HPA: Api("/apis/autoscaling/v2", "horizontalpodautoscalers"),
+    SCALED_OBJECT: Api("/apis/keda.sh/v1alpha1", "scaledobjects", optional=True),
 }
 
 

@@ -14,6 +14,8 @@ class Plan:
     created_at: datetime
     #: The rows of the `verdicts` table, largest possible saving first.
     containers: pd.DataFrame
+    #: The rows of the `replica_verdicts` table.
+    workloads: pd.DataFrame
     changes: tuple[Change, ...]
     warnings: tuple[str, ...]
     #: A message for each cluster that the plan had to leave out.

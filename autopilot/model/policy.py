@@ -5,7 +5,15 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from autopilot.model import quantities
 from autopilot.model.inventory import ContainerKey
@@ -13,6 +21,9 @@ from autopilot.model.units import MIB
 
 ANNOTATION_PREFIX = "autopilot/"
 BATCH_KINDS = ("Job", "CronJob")
+MAX_REPLICAS = 100_000
+# These run with Autopilot's own access, which whoever can annotate a workload must not borrow.
+_CONFIG_ONLY = ("target_size_promql", "target_size_sql")
 
 Mode = Literal["off", "recommend", "approve", "auto"]
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -72,17 +83,26 @@ class Policy(Settings):
     max_memory: Bytes | None = None
     require_cpu_limit: bool = False
     require_memory_limit: bool = False
+    horizontal: Annotated[Literal["off", "bounds", "count", "cpu-hpa", "memory-hpa"], Word] = "bounds"
+    min_replicas: int | None = Field(default=None, ge=1, le=MAX_REPLICAS)
+    max_replicas: int | None = Field(default=None, ge=1, le=MAX_REPLICAS)
+    failover_headroom: float = Field(default=0, ge=0, le=10)
+    target_size_promql: str = ""
+    target_size_sql: str = ""
 
     @model_validator(mode="after")
     def _minimums_fit(self) -> "Policy":
         for name, low, high in (
             ("cpu", self.min_cpu, self.max_cpu),
             ("memory", self.min_memory, self.max_memory),
+            ("replicas", self.min_replicas, self.max_replicas),
         ):
             if high == 0:
                 raise ValueError(f"max_{name} is 0; leave it out for no maximum")
             if low is not None and high is not None and low > high:
                 raise ValueError(f"min_{name} is above max_{name}; lower one or raise the other")
+        if self.target_size_promql and self.target_size_sql:
+            raise ValueError("give target_size_promql or target_size_sql, not both")
         return self
 
     def overrides(self) -> dict[str, Any]:
@@ -116,18 +136,26 @@ class Policies(Settings):
     defaults: Policy = Policy()
     rules: tuple[Rule, ...] = ()
 
+    def configured(self, key: ContainerKey) -> dict[str, Any]:
+        """What this file alone sets for the container."""
+        return self.defaults.overrides() | self._by_rule(key)
+
+    def _by_rule(self, key: ContainerKey) -> dict[str, Any]:
+        return {
+            name: v for rule in self.rules if rule.match.covers(key) for name, v in rule.overrides().items()
+        }
+
     def policy_columns(self, key: ContainerKey, *annotations: Mapping[str, str]) -> dict[str, Any]:
         """The container's policy as inventory columns. Later rules and later annotations win."""
-        by_rule: dict[str, Any] = {}
-        for rule in self.rules:
-            if rule.match.covers(key):
-                by_rule |= rule.overrides()
-        configured = self.defaults.overrides() | by_rule
+        by_rule, configured = self._by_rule(key), self.configured(key)
         asked = _from_annotations(annotations, key.container)
         try:
             policy, error = Policy.model_validate(configured | asked), ""
         except ValidationError as invalid:
             policy, error = Policy(), describe_errors(invalid)
+
+        if misplaced := [name for name in _CONFIG_ONLY if name in asked]:
+            policy, error = Policy(), f"{misplaced[0]} can only be set in the config file"
 
         mode = policy.mode
         if by_rule.get("mode") == "off":
@@ -145,6 +173,11 @@ class Policies(Settings):
             "memory_owner_max_bytes": policy.max_memory,
             "cpu_limit_required": policy.require_cpu_limit,
             "memory_limit_required": policy.require_memory_limit,
+            "horizontal": policy.horizontal,
+            "owner_min_replicas": policy.min_replicas,
+            "owner_max_replicas": policy.max_replicas,
+            "failover_headroom": policy.failover_headroom,
+            "has_target_size": bool(policy.target_size_promql or policy.target_size_sql),
             "policy_error": error,
         }
 

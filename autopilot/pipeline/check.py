@@ -1,11 +1,12 @@
 """The two guardrail stages. Shards check their own workloads; one step then shares out the budgets."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from autopilot.decide import changes, explaining, savings
+from autopilot.decide import changes, explaining, fleet_replicas, savings
 from autopilot.decide.decision import decide, share_budgets
 from autopilot.decide.targets import Targets
 from autopilot.guardrails.budgets import Claims
@@ -13,7 +14,7 @@ from autopilot.guardrails.case import Case
 from autopilot.model.costs import Costs
 from autopilot.model.errors import AutopilotError
 from autopilot.model.evidence import Advice, Evidence, Profile
-from autopilot.model.inventory import CONTAINER_KEY, Inventory
+from autopilot.model.inventory import CONTAINER_KEY, WORKLOAD_KEY, Inventory
 from autopilot.model.sizes import Sizes
 from autopilot.pipeline.context import Context, Shard
 from autopilot.warehouse import plans
@@ -25,6 +26,7 @@ def check_workloads(context: Context, shard: Shard) -> None:
         return
     containers = warehouse.read("inventory", CONTAINER_KEY, **shard._asdict())
     advised = warehouse.read("recommendations", CONTAINER_KEY, **shard._asdict())
+    replica_advice = warehouse.read("replica_advice", **shard._asdict())
     inventory, current = Inventory.from_frame(containers), Sizes.from_frame(containers)
     case = Case(
         inventory,
@@ -34,6 +36,7 @@ def check_workloads(context: Context, shard: Shard) -> None:
         Evidence.from_frame(advised),
         config.guardrails,
         Costs.model_validate_json(advised["costs"].iloc[0]),
+        containers[WORKLOAD_KEY].merge(replica_advice, "left", WORKLOAD_KEY)[["safe_target"]].to_numpy(float),
     )
 
     targets = Targets(case)
@@ -92,6 +95,17 @@ def check_fleet(context: Context, run_id: str, names: Sequence[str]) -> None:
     planned_changes, change_ids = changes.build(
         containers, current, decision.planned, moves & claims.applicable
     )
+    claims = replace(claims, proposal=decision.planned)
+    advice, recommended = (
+        warehouse.read("replica_advice", run_id=run_id),
+        Sizes.from_frame(verdicts, "recommended_"),
+    )
+    decided = fleet_replicas.decide(
+        containers, advice[advice["shard"] >= 0], claims, recommended, context.config
+    )
+    planned_changes, replica_verdicts, new_ids = fleet_replicas.with_replicas(
+        list(decided), planned_changes, claims
+    )
 
     reasons, blockers = explaining.word(decision.findings, len(inventory))
     blockers = [[*earlier, *later] for earlier, later in zip(verdicts["guardrails"], blockers, strict=True)]
@@ -103,11 +117,13 @@ def check_fleet(context: Context, run_id: str, names: Sequence[str]) -> None:
         verdict=np.select([moves, blocked], ["change", "blocked"], "keep"),
         guardrails=blockers,
         reasons=reasons,
-        change_id=change_ids,
+        change_id=[old and new_ids.get(old, old) for old in change_ids],
     )
     verdicts["reasons"] = explaining.with_summaries(verdicts)
     warnings = [f"{name}: {text}" for name in complete for text in extractions.loc[name, "warnings"]]
-    plans.commit(warehouse, run_id, verdicts, planned_changes, warnings, list(failures.values()))
+    plans.commit(
+        warehouse, run_id, verdicts, replica_verdicts, planned_changes, warnings, list(failures.values())
+    )
 
 
 def _failures(names: Sequence[str], extractions: pd.DataFrame, staged: pd.DataFrame) -> dict[str, str]:

@@ -1,12 +1,13 @@
 """The two stages that write to clusters: apply and rollback. Repeating either changes nothing more."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from autopilot.clients.kubernetes import Kubernetes
-from autopilot.cluster import patching
+from autopilot.cluster import sequencing
 from autopilot.cluster.lease import Lease
 from autopilot.model.changes import Action, Change, Outcome, Status
 from autopilot.model.errors import AutopilotError, InputError
@@ -17,6 +18,7 @@ from autopilot.warehouse import audit, plans
 
 # Patches between two commits to the audit. A crash leaves at most this many with only a `started` row.
 BATCH_SIZE = 25
+POLL_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,17 @@ def apply(
     context: Context, plan: Plan, changes: Sequence[Change], *, as_approver: bool = False
 ) -> list[Outcome]:
     """Patches what is approved and still fits. `as_approver` first records the caller's own approval."""
-    require_fresh(context, plan)
+    if not begun(context, plan, Action.APPLY, changes):
+        require_fresh(context, plan)
 
     def in_cluster(turn: _Turn, changes: list[Change]) -> Iterator[Outcome]:
         yield from (_still_applied(turn, c) for c in changes if turn.journal.is_applied(c))
         waiting = [change for change in changes if not turn.journal.is_applied(change)]
-        if not waiting:
+        half_made = _half_made(turn, waiting)
+        yield from _patch(turn, half_made)
+        if not (waiting := [change for change in waiting if change not in half_made]):
             return
+        require_fresh(context, plan)
         if as_approver:
             approve.approve_as_caller(context, plan, waiting, turn.identity)
         approved = audit.approved_change_ids(
@@ -62,6 +68,35 @@ def apply(
 def rollback(context: Context, plan: Plan) -> list[Outcome]:
     """Restores the earlier values. It needs no opt-in, and it never overwrites someone's later edit."""
     return _cluster_by_cluster(context, plan, Action.ROLLBACK, undoable(context, plan), _patch)
+
+
+def finish(context: Context, plan: Plan, action: Action, changes: Sequence[Change]) -> list[Outcome]:
+    """Goes on with those of these changes that are half made. They need no new approval, however old."""
+    begun_changes = begun(context, plan, action, changes)
+    return _cluster_by_cluster(
+        context, plan, action, begun_changes, lambda turn, own: _patch(turn, _half_made(turn, own))
+    )
+
+
+def wait_for_rollouts(
+    context: Context, plan: Plan, action: Action, outcomes: list[Outcome], seconds: float
+) -> list[Outcome]:
+    """The same outcomes, with each that was waiting brought up to date."""
+    latest, deadline = {outcome.change.id: outcome for outcome in outcomes}, time.monotonic() + seconds
+    while time.monotonic() < deadline and (
+        waiting := [o.change for o in latest.values() if o.status is Status.WAITING]
+    ):
+        context.progress("Waiting for rollouts", len(latest) - len(waiting), len(latest))
+        time.sleep(POLL_SECONDS)
+        latest |= {outcome.change.id: outcome for outcome in finish(context, plan, action, waiting)}
+    return list(latest.values())
+
+
+def begun(context: Context, plan: Plan, action: Action, changes: Sequence[Change]) -> list[Change]:
+    """The changes in several steps that were started, and not seen to end."""
+    in_steps = [change for change in changes if change.edits and change.scaling]
+    journal = audit.Journal(context.warehouse, plan.id, action) if in_steps else None
+    return [change for change in in_steps if journal and journal.was_started(change, action)]
 
 
 def plan_to_undo(context: Context, plan_id: str) -> Plan:
@@ -131,10 +166,27 @@ def _take_turn(context: Context, plan: Plan, action: Action, name: str) -> Itera
         yield _Turn(context, action, client, identity, lease, journal)
 
 
+def _half_made(turn: _Turn, changes: list[Change]) -> list[Change]:
+    """One that was waiting counts whatever has become of it, so that its end goes on record."""
+    return [
+        change
+        for change in changes
+        if turn.journal.is_waiting(change)
+        or (
+            turn.journal.was_started(change, turn.action)
+            and sequencing.is_half_made(turn.client, _wanted(turn, change))
+        )
+    ]
+
+
+def _wanted(turn: _Turn, change: Change) -> Change:
+    return change if turn.action is Action.APPLY else change.reversed()
+
+
 def _still_applied(turn: _Turn, change: Change) -> Outcome:
     turn.lease.keep()
-    status, detail = patching.carry_out(turn.client, change, look_only=True)
-    if status is Status.STARTED:
+    status, detail = sequencing.carry_out(turn.client, change, look_only=True)
+    if status in (Status.STARTED, Status.WAITING):
         return Outcome(change, Status.REFUSED, "It was applied, and something else has reverted it since.")
     return Outcome(change, status, detail)
 
@@ -156,8 +208,9 @@ def _patch(turn: _Turn, changes: list[Change]) -> Iterator[Outcome]:
 
 def _attempt(turn: _Turn, change: Change, *, look_only: bool) -> Outcome:
     turn.lease.keep()
-    wanted = change if turn.action is Action.APPLY else change.reversed()
-    status, detail = patching.carry_out(turn.client, wanted, look_only=look_only)
+    status, detail = sequencing.carry_out(
+        turn.client, _wanted(turn, change), undoing=turn.action is Action.ROLLBACK, look_only=look_only
+    )
     if status is Status.UNCHANGED and turn.journal.was_started(change, turn.action):
         return Outcome(change, Status.DONE, "An interrupted attempt had made this patch.")
     return Outcome(change, status, detail)

@@ -16,8 +16,9 @@ from autopilot.model.changes import digest
 from autopilot.model.config import ClusterSettings, Config
 from autopilot.model.errors import AutopilotError, InputError
 from autopilot.model.inventory import CONTAINER_KEY, WORKLOAD_KEY, ContainerKey
+from autopilot.model.owners import Ref
 from autopilot.model.units import start_of
-from autopilot.pipeline import catch_up, learn, sampling
+from autopilot.pipeline import catch_up, learn, replica_facts, sampling
 from autopilot.pipeline.catch_up import History
 from autopilot.pipeline.context import Context, Shard
 from autopilot.sources.files import UsageFile
@@ -39,10 +40,18 @@ def extract(context: Context, run_id: str, name: str, now: datetime | None = Non
     if plans.is_committed(warehouse, run_id):
         return
     with recording_failure(context, run_id, name):
-        containers, found = _read(context, config.cluster(name), now or datetime.now(UTC))
+        containers, found, lost_hpas = _read(context, config.cluster(name), now or datetime.now(UTC))
     containers = containers.sort_values(CONTAINER_KEY, ignore_index=True)
     containers["shard"] = _shard_numbers(containers, config)
     warehouse.replace("inventory", containers, run_id=run_id, extraction=name)
+    if containers["has_target_size"].any():
+        answers = replica_facts.ask_owners(
+            context, config.cluster(name), containers, found.source, found.end_window
+        )
+        warehouse.replace("target_sizes", pd.DataFrame(answers), run_id=run_id, extraction=name)
+    if lost_hpas:
+        rows = pd.DataFrame(replica_facts.lost_hpa(name, *lost) for lost in lost_hpas)
+        warehouse.replace("replica_advice", rows, run_id=run_id, extraction=name, shard=-1)
     costs = tunings.costs_in_force(warehouse, config.costs)
     summary = {
         "source": found.source,
@@ -71,13 +80,19 @@ def shards(context: Context, run_id: str) -> list[Shard]:
     return [Shard(run_id, row.extraction, n) for row in extractions.itertuples() for n in range(row.n_shards)]
 
 
-def _read(context: Context, cluster: ClusterSettings, now: datetime) -> tuple[pd.DataFrame, History]:
+def _read(
+    context: Context, cluster: ClusterSettings, now: datetime
+) -> tuple[pd.DataFrame, History, list[tuple[Ref, str]]]:
     config = context.config
     if config.usage_file is None:
         client = Prometheus(cluster.prometheus)
         inventory = _read_cluster(context, cluster, now)
         found = catch_up.update(context, cluster, client, inventory, now)
-        return inventory.containers, replace(found, warnings=inventory.warnings + found.warnings)
+        return (
+            inventory.containers,
+            replace(found, warnings=inventory.warnings + found.warnings),
+            inventory.lost_hpas,
+        )
 
     context.progress("Reading the usage file", 0, 1)
     file = UsageFile(config.usage_file, default_cluster=cluster.name)
@@ -87,7 +102,7 @@ def _read(context: Context, cluster: ClusterSettings, now: datetime) -> tuple[pd
     containers = file.containers()
     context.progress("Reading the usage file", 1, 1)
     if cluster.kubeconfig is None:
-        return with_policy(containers, config), found
+        return with_policy(containers, config), found, []
 
     inventory = _read_cluster(context, cluster, now)
     if containers.merge(inventory.containers, on=CONTAINER_KEY).empty:
@@ -100,7 +115,7 @@ def _read(context: Context, cluster: ClusterSettings, now: datetime) -> tuple[pd
         warnings.append(
             f"The usage file ends on {start_of(found.end_window):%Y-%m-%d}. Usage may have moved."
         )
-    return inventory.containers, replace(found, warnings=warnings)
+    return inventory.containers, replace(found, warnings=warnings), inventory.lost_hpas
 
 
 def _read_cluster(context: Context, cluster: ClusterSettings, now: datetime) -> ClusterInventory:
@@ -116,6 +131,7 @@ def _read_cluster(context: Context, cluster: ClusterSettings, now: datetime) -> 
     patches = audit.last_patches(context.warehouse, cluster.name).reindex(containers["target_uid"])
     containers["change_age_seconds"] = (now - patches["at"]).dt.total_seconds().to_numpy()
     containers["rolled_back"] = patches["rolled_back"].eq(True).to_numpy()
+    replica_facts.add_memory(context, cluster.name, containers, now)
     context.progress(step, 1, 1)
     return inventory
 

@@ -1,5 +1,6 @@
 """Asks again, just before a patch, whether each change is still Autopilot's to make."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
@@ -14,6 +15,7 @@ from autopilot.guardrails.case import RECENT_KILL_SECONDS
 from autopilot.model.changes import Change, Edit
 from autopilot.model.config import Config
 from autopilot.model.inventory import CONTAINER_KEY, Inventory
+from autopilot.model.scaling import NEW_HPA, TARGETS, Scaler, Scaling
 from autopilot.model.sizes import Sizes
 from autopilot.model.units import MEMORY, RESOURCE_KEYS
 
@@ -40,19 +42,65 @@ def objections(client: Kubernetes, config: Config, changes: Sequence[Change]) ->
 class _Live:
     def __init__(self, containers: pd.DataFrame) -> None:
         self._inventory, self._sizes = Inventory.from_frame(containers), Sizes.from_frame(containers)
-        keys = zip(containers["target_uid"], containers["container"], strict=True)
-        self._rows = {key: row for row, key in enumerate(keys)}
+        self._rows: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        for row, (uid, name) in enumerate(
+            zip(containers["target_uid"], containers["container"], strict=True)
+        ):
+            self._rows[uid][name] = row
         self._refusals = [refuse(self._inventory) for refuse in ownership.REFUSALS]
 
     def objections(self, change: Change) -> Iterator[str]:
         for edit in change.edits:
-            row = self._rows.get((change.target_uid, edit.container))
+            row = self._rows[change.target_uid].get(edit.container)
             if row is None:
                 yield _NOT_FOUND
             else:
-                yield from self._to_edit(edit, row, change.mode)
+                yield from self._to_edit(edit, row, change)
+        if change.scaling:
+            yield from self._to_scaling(change, change.scaling)
 
-    def _to_edit(self, edit: Edit, row: int, planned_mode: str) -> Iterator[str]:
+    def _moves_the_point(self, change: Change, resource: int) -> bool:
+        """The HPA, or a container that the change leaves alone, may differ from when it was planned."""
+        rows = self._rows[change.target_uid]
+        counted = {name: row for name, row in rows.items() if self._inventory.scaled_by_hpa[row, resource]}
+        now = {name: self._sizes.request[row, resource] for name, row in counted.items()}
+        key = ("requests", RESOURCE_KEYS[resource])
+        written = {edit.container: pod_specs.written_sizes(edit.after).get(key) for edit in change.edits}
+        after = sum(written.get(name) or amount for name, amount in now.items())
+        target = self._inventory.hpa_target[next(iter(counted.values())), resource]
+        moves = change.scaling.moves if change.scaling else ()
+        new_target = next((float(move.after) for move in moves if move.setting == TARGETS[resource]), target)
+        return not abs(sum(now.values()) * target / after - new_target) < 1
+
+    def _to_scaling(self, change: Change, scaling: Scaling) -> Iterator[str]:
+        inventory = self._inventory
+        rows = list(self._rows[change.target_uid].values())
+        if not rows or not inventory.scaler[rows[0]]:
+            yield _NOT_FOUND
+            return
+        first, scaler = rows[0], Scaler.from_json(inventory.scaler[rows[0]])
+        if (
+            not np.isin(inventory.mode[rows], (change.mode, "auto")).any()
+            or inventory.horizontal[first] == "off"
+        ):
+            yield "Its policy no longer allows this. Give the same --config as for the plan."
+        if cause := scaler.fixed or inventory.policy_error[first]:
+            yield f"Its replicas are left alone, since {cause}."
+        if inventory.replicas[first] == 0:
+            yield "It has been scaled to zero since the plan, and stays there."
+        if scaler.kind != scaling.kind and scaler.hpa:
+            yield f"The HPA {scaler.hpa.name} has taken it over."
+        for move in scaling.moves:
+            if move.setting == NEW_HPA and scaler.hpa and scaler.name != scaling.name:
+                yield f"The HPA {scaler.name} has taken it over."
+            is_count = move.setting in ("replicas", "min_replicas", "max_replicas")
+            low, high = inventory.owner_min_replicas[first], inventory.owner_max_replicas[first]
+            if is_count and (
+                move.after < min(low, move.before or 0) or move.after > max(high, move.before or 0)
+            ):
+                yield "The owner's min_replicas or max_replicas no longer allows this count."
+
+    def _to_edit(self, edit: Edit, row: int, change: Change) -> Iterator[str]:
         inventory = self._inventory
         before, after = pod_specs.written_sizes(edit.before), pod_specs.written_sizes(edit.after)
         written = {field: amount for field, amount in after.items() if before.get(field) != amount}
@@ -61,6 +109,8 @@ class _Live:
             # Not `before`, which lacks what a LimitRange's default supplies.
             in_force = (self._sizes.request if section == "requests" else self._sizes.limit)[at]
             yield from (refusal.reason(*at) for refusal in self._refusals if refusal.where[at])
+            if section == "requests" and inventory.scaled_by_hpa[at] and self._moves_the_point(change, at[1]):
+                yield f"It would now move the point at which the HPA {inventory.hpa[row]} scales on {key}."
             if amount < inventory.range_min[at] or amount > inventory.range_max[at]:
                 yield f"The namespace's LimitRange no longer allows this much or this little {key}."
             low, high = (
@@ -72,5 +122,5 @@ class _Live:
             killed_lately = inventory.live_oom_age_seconds[row] < RECENT_KILL_SECONDS
             if at[1] == MEMORY and amount < in_force < np.inf and killed_lately:
                 yield "It has been OOM-killed since the plan, so its memory is not lowered."
-        if inventory.mode[row] not in (planned_mode, "auto"):
+        if inventory.mode[row] not in (change.mode, "auto"):
             yield f"Its mode is now {inventory.mode[row]}. Give the same --config as for the plan."

@@ -1,12 +1,15 @@
-"""The recommend stage: one shard's usage becomes advice and evidence."""
+"""The recommend stage: one shard's usage becomes advice on sizes and replicas, and its evidence."""
 
 import pandas as pd
 
 from autopilot import __version__
 from autopilot.forecast.history import History
+from autopilot.horizontal.advising import Adviser
+from autopilot.horizontal.loads import Loads
 from autopilot.model.costs import Costs
-from autopilot.model.inventory import CONTAINER_KEY, Inventory
-from autopilot.model.units import WINDOWS_PER_DAY, window_of
+from autopilot.model.inventory import CONTAINER_KEY, WORKLOAD_KEY, Inventory
+from autopilot.model.sizes import Sizes
+from autopilot.model.units import CPU, WINDOWS_PER_DAY, window_of
 from autopilot.pipeline import learn
 from autopilot.pipeline.context import Context, Shard
 from autopilot.vertical import catalog, measuring, profiling
@@ -36,8 +39,34 @@ def recommend(context: Context, shard: Shard) -> None:
 
     rows = pd.concat([containers[CONTAINER_KEY], *(columns.to_frame() for columns in found)], axis=1).assign(
         method=f"{config.recommender}/{recommender.version}",
-        fleet_model=model_id,
+        fleet_model=model_id if catalog.takes(config.recommender, "models") else "",
         costs=extraction["costs"],
         autopilot_version=__version__,
     )
     warehouse.replace("recommendations", rows, **shard._asdict())
+
+    has_hpa, has_query = (inventory.hpa != "").any(), inventory.has_target_size.any()
+    load_model, load_forecasters = (
+        learn.models_for(context, learn.load_lineage(extraction["lineage"]), windows)
+        if has_hpa
+        else ("", [[]])
+    )
+    adviser = Adviser(
+        inventory,
+        Loads.of(usage, past),
+        Sizes.from_frame(containers).request,
+        found[0].advice,
+        load_forecasters[CPU],
+        _target_sizes(context, shard) if has_query else {},
+        config,
+    )
+    rows = pd.DataFrame(adviser.rows()).assign(load_model=load_model)
+    warehouse.replace("replica_advice", rows, **shard._asdict())
+
+
+def _target_sizes(context: Context, shard: Shard) -> dict[tuple[str, ...], tuple[float, str]]:
+    rows = context.warehouse.read("target_sizes", run_id=shard.run_id, extraction=shard.extraction)
+    return {
+        tuple(key): (size, error)
+        for *key, size, error in rows[[*WORKLOAD_KEY, "replicas", "error"]].to_numpy()
+    }

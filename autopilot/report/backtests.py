@@ -9,6 +9,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from autopilot.backtest.comparison import Backtest
+from autopilot.backtest.loads import LoadBacktest
 from autopilot.model.quantities import readable
 from autopilot.model.tuning import Tuning
 from autopilot.model.units import CPU, MEMORY
@@ -81,6 +82,36 @@ def as_json(result: Backtest) -> str:
             "worst": result.worst.to_dict("records"),
             "warnings": result.warnings,
         }
+    )
+
+
+def loads_view(result: LoadBacktest) -> RenderableType:
+    headings = (
+        "Replica-hours",
+        "Overloaded minutes",
+        "The plain HPA's",
+        "Its target",
+        "Minutes over its",
+        "Unserved over its",
+    )
+    table = terminal.plain_table("Series", *headings)
+    for row in result.series.itertuples():
+        counts = (
+            f"{n:,.0f}" for n in (row.replica_hours, row.overloaded_minutes, row.hpa_overloaded_minutes)
+        )
+        ratios = (_NUMBER(getattr(row, name)) for name in result.medians)
+        table.add_row(
+            Text(wording.printable(row.workload)), *counts, f"{row.hpa_target_percent:.0f}%", *ratios
+        )
+    table.add_section()
+    table.add_row("Median", "", "", "", "", *map(_NUMBER, result.medians.values()))
+    return table
+
+
+def loads_as_json(result: LoadBacktest) -> str:
+    series = result.series.to_dict("records")
+    return records.dumps(
+        {**result.medians, "median": result.medians, "series": series, "warnings": result.warnings}
     )
 
 

@@ -29,8 +29,9 @@ _ROWS: tuple[tuple[str, str, Callable[[Any], str] | None], ...] = (
 _UNITS = ("cores", "bytes")
 
 
-def view(containers: pd.DataFrame) -> RenderableType:
+def view(containers: pd.DataFrame, workloads: pd.DataFrame) -> RenderableType:
     parts = [part for row in containers.itertuples() for part in _container(row)]
+    parts += terminal.replica_view(workloads, with_goal=True)
     first = containers.iloc[0]
     if containers.filter(like="_cost").notna().any(axis=None):
         note = (
@@ -42,10 +43,14 @@ def view(containers: pd.DataFrame) -> RenderableType:
     return Group(*parts, Text(f"Plan {first['run_id']}, recommender {first['method']}{fleet_model}.", "dim"))
 
 
-def as_json(containers: pd.DataFrame) -> str:
+def as_json(containers: pd.DataFrame, workloads: pd.DataFrame) -> str:
     rows = containers.drop(columns=["extraction", "shard"]).assign(costs=containers["costs"].map(json.loads))
     return records.dumps(
-        {"plan": rows["run_id"].iloc[0], "containers": rows.drop(columns="run_id").to_dict("records")}
+        {
+            "plan": rows["run_id"].iloc[0],
+            "containers": rows.drop(columns="run_id").to_dict("records"),
+            "workloads": records.workloads(workloads),
+        }
     )
 
 

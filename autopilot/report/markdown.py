@@ -7,7 +7,7 @@ import pandas as pd
 
 from autopilot.model.changes import Change
 from autopilot.model.plan import Plan
-from autopilot.report import wording
+from autopilot.report import replicas, wording
 
 # Everything that can start markup, HTML, a link or a new cell in the middle of a line.
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|~&!@]|:(?=//)|(?<=www)\.")
@@ -16,22 +16,30 @@ _SPECIAL = re.compile(r"[\\`*_\[\]<>|~&!@]|:(?=//)|(?<=www)\.")
 def plan_page(plan: Plan) -> str:
     notices = [f"> {_text(notice)}" for notice in plan.failures + plan.warnings]
     return "\n\n".join(
-        [*map(_text, wording.summary(plan)), *notices, _sizes(plan.containers, True), wording.LEGEND]
+        [
+            *map(_text, wording.summary(plan)),
+            *notices,
+            _sizes(plan.containers, True),
+            *_replicas(replicas.managed(plan), True),
+            wording.LEGEND,
+        ]
     )
 
 
 def approval_subject(plan: Plan, changes: Sequence[Change]) -> str:
     saving = wording.rows_of(plan, changes)["planned_monthly_saving"].sum()
-    return f"Resize {wording.count(len(changes), 'workload')}? It {wording.effect(saving)}."
+    return f"Resize {wording.workloads(changes)}? It {wording.effect(saving)}."
 
 
 def approval_body(plan: Plan, changes: Sequence[Change]) -> str:
     """Lists every change, since the approval covers exactly these."""
+    resized = wording.rows_of(plan, changes)
     return "\n\n".join(
         [
-            f"Plan `{plan.id}`. Approving patches these requests and limits, which restarts the pods. "
+            f"Plan `{plan.id}`. Approving patches all of these. New requests and limits restart the pods. "
             "No answer means no.",
-            _sizes(wording.rows_of(plan, changes), with_goal=False),
+            *([_sizes(resized, with_goal=False)] if len(resized) else []),
+            *_replicas(replicas.rows_of(plan, changes), with_goal=False),
             f"To undo it: `autopilot rollback {plan.id}`",
         ]
     )
@@ -52,6 +60,24 @@ def _sizes(rows: pd.DataFrame, with_goal: bool) -> str:
             ]
         )
     return table(headings, lines)
+
+
+def _replicas(rows: pd.DataFrame, with_goal: bool) -> list[str]:
+    settings = replicas.used_settings(rows)
+    lines = [
+        [
+            _text(f"{row.kind} {wording.name(row, with_cluster=True)}"),
+            *(replicas.cell(row, setting, with_goal) for setting in settings),
+            replicas.verdict(row),
+            _text(" ".join(row.reasons)),
+        ]
+        for row in rows.itertuples()
+    ]
+    return (
+        [table(["Workload", *(replicas.HEADINGS[s] for s in settings), "Verdict", "Why"], lines)]
+        if lines
+        else []
+    )
 
 
 def table(headings: list[str], rows: list[list[str]]) -> str:

@@ -4,9 +4,11 @@ import math
 from typing import Any
 
 import msgspec
+import pandas as pd
 
-from autopilot.model.inventory import CONTAINER_KEY
+from autopilot.model.inventory import CONTAINER_KEY, WORKLOAD_KEY
 from autopilot.model.plan import Plan
+from autopilot.model.scaling import SETTINGS
 from autopilot.model.sizes import SIZE_COLUMNS
 
 _STAGES = ("current", "recommended", "planned")
@@ -43,8 +45,20 @@ def as_json(plan: Plan) -> str:
         "warnings": plan.warnings,
         "failures": plan.failures,
         "containers": containers,
+        "workloads": workloads(plan.workloads),
     }
     return dumps(document)
+
+
+def workloads(rows: pd.DataFrame) -> list[dict[str, Any]]:
+    return [
+        {
+            **{column: row[column] for column in [*WORKLOAD_KEY, "hpa"]},
+            **{stage: {name: _whole(row[f"{stage}_{name}"]) for name in SETTINGS} for stage in _STAGES},
+            **{column: row[column] for column in ("verdict", "change_ids", "guardrails", "reasons")},
+        }
+        for row in rows.to_dict("records")
+    ]
 
 
 def dumps(document: Any) -> str:
@@ -64,6 +78,8 @@ def as_csv(plan: Plan) -> str:
 
 
 def _size(column: str, amount: float) -> float | None:
-    if math.isnan(amount):
-        return None
-    return round(amount) if column.endswith("_bytes") else amount
+    return _whole(amount) if column.endswith("_bytes") else amount
+
+
+def _whole(amount: float) -> int | None:
+    return None if math.isnan(amount) else round(amount)

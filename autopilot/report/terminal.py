@@ -8,9 +8,9 @@ from rich.console import Group, JustifyMethod, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from autopilot.model.changes import Change, Outcome
+from autopilot.model.changes import Change, Outcome, Status
 from autopilot.model.plan import Plan
-from autopilot.report import wording
+from autopilot.report import replicas, wording
 
 _VERDICT_STYLES = {"change": "bold green", "advice": "green", "blocked": "yellow", "keep": "dim"}
 
@@ -24,12 +24,15 @@ def plan_view(plan: Plan, max_rows: int) -> RenderableType:
     ]
     if n_hidden := len(plan.containers) - len(shown):
         parts.append(Text(f"{wording.count(n_hidden, 'more row')}: autopilot show {plan.id} --top 0", "dim"))
+    scaled = replicas.managed(plan)
+    parts += replica_view(scaled.head(max_rows or len(scaled)), with_goal=True)
     return Group(*parts, *map(Text, wording.summary(plan)))
 
 
 def changes_view(plan: Plan, changes: Sequence[Change]) -> RenderableType:
     rows = wording.rows_of(plan, changes)
-    return Group(_sizes(rows, with_goal=False), _reasons(rows))
+    sizes = [_sizes(rows, with_goal=False), _reasons(rows)] if len(rows) else []
+    return Group(*sizes, *replica_view(replicas.rows_of(plan, changes), with_goal=False))
 
 
 def undo_view(plan: Plan, changes: Sequence[Change]) -> RenderableType:
@@ -37,17 +40,38 @@ def undo_view(plan: Plan, changes: Sequence[Change]) -> RenderableType:
     swaps = {
         f"{a}_{c}": f"{b}_{c}"
         for a, b in (("current", "planned"), ("planned", "current"))
-        for c in wording.SIZE_HEADINGS
+        for c in [*wording.SIZE_HEADINGS, *replicas.HEADINGS]
     }
     undone = rows.rename(columns=swaps).assign(planned_monthly_saving=-rows["planned_monthly_saving"])
-    return _sizes(undone, with_goal=False)
+    scaled = replica_view(replicas.rows_of(plan, changes).rename(columns=swaps), with_goal=False)
+    return Group(*([_sizes(undone, with_goal=False)] if len(rows) else []), *scaled[:1])
+
+
+def replica_view(rows: pd.DataFrame, with_goal: bool) -> list[RenderableType]:
+    """A table and its reasons, or nothing."""
+    if rows.empty:
+        return []
+    settings = replicas.used_settings(rows)
+    table = plain_table("#", "Workload", *(replicas.HEADINGS[s] for s in settings), "Verdict", justify="left")
+    for number, row in enumerate(rows.itertuples(), start=1):
+        name, verdict = Text(wording.name(row, rows["cluster"].nunique() > 1)), replicas.verdict(row)
+        cells = (replicas.cell(row, setting, with_goal) for setting in settings)
+        table.add_row(str(number), name, *cells, Text(verdict, _VERDICT_STYLES[verdict]))
+    return [table, _reasons(rows)]
 
 
 def outcomes_view(outcomes: Sequence[Outcome]) -> RenderableType:
     table = Table.grid(padding=(0, 2))
     for outcome in outcomes:
-        status = Text(outcome.status, "green" if outcome.succeeded else "red")
-        table.add_row(status, Text(str(outcome.change)), Text(wording.printable(outcome.detail)))
+        status = Text(
+            outcome.status,
+            "yellow" if outcome.status is Status.WAITING else "green" if outcome.succeeded else "red",
+        )
+        table.add_row(
+            status,
+            Text(f"{outcome.change}{' (replicas)' * (not outcome.change.edits)}"),
+            Text(wording.printable(outcome.detail)),
+        )
     for column in table.columns:
         column.overflow = "fold"
     return table

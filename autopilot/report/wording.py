@@ -57,6 +57,11 @@ def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
+def workloads(changes: Sequence[Change], noun: str = "workload") -> str:
+    """A workload's sizes and its bounds are two changes."""
+    return count(len(set(map(str, changes))), noun)
+
+
 def rows_of(plan: Plan, changes: Sequence[Change]) -> pd.DataFrame:
     return plan.containers[plan.containers["change_id"].isin([change.id for change in changes])]
 
@@ -77,7 +82,9 @@ def summary(plan: Plan) -> Iterator[str]:
             f"This step {effect(rows['planned_monthly_saving'].sum())} in requests. "
             f"Reaching every goal {effect(rows['recommended_monthly_saving'].sum())}."
         )
+    if n_rescaled := (plan.workloads["verdict"] == "change").sum():
+        yield f"Replica settings move for {count(n_rescaled, 'workload')}."
     if plan.changes:
-        yield f"To patch {count(len(plan.changes), 'opted-in workload')}: autopilot apply {plan.id}"
-    elif n.get("change"):
+        yield f"To patch {workloads(plan.changes, 'opted-in workload')}: autopilot apply {plan.id}"
+    elif n.get("change") or n_rescaled:
         yield "This is advice only. A live workload opts in with the annotation autopilot/mode: approve."

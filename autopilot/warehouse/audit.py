@@ -45,25 +45,26 @@ def approved_change_ids(warehouse: Warehouse, cluster: str, since: datetime) -> 
 
 
 def last_patches(warehouse: Warehouse, cluster: str) -> pd.DataFrame:
-    """For each object's UID: when Autopilot last patched it, and whether that was a rollback."""
-    latest = _patches(warehouse, cluster=cluster).groupby("target_uid").last()
+    """For each object's UID: when Autopilot last patched its sizes, and whether that was a rollback."""
+    rows = patches(warehouse, cluster=cluster)
+    latest = rows[rows["edits"] != "[]"].groupby("target_uid").last()
     return pd.DataFrame({"at": latest["recorded_at"], "rolled_back": latest["action"] == Action.ROLLBACK})
 
 
 def last_applied_plan(warehouse: Warehouse, among: Sequence[Change] | None = None) -> str | None:
-    rows = _patches(warehouse)
+    rows = patches(warehouse)
     rows = rows[rows["action"] == Action.APPLY]
     if among is not None:
         rows = rows[rows["change_id"].isin([change.id for change in among])]
     return rows["run_id"].iloc[-1] if len(rows) else None
 
 
-def _patches(warehouse: Warehouse, **equal_to: str) -> pd.DataFrame:
+def patches(warehouse: Warehouse, **equal_to: str) -> pd.DataFrame:
     """Oldest first. A patch that started, and then failed or has no outcome, may well have landed."""
     rows = warehouse.read("outcomes", ["recorded_at"], **equal_to)
-    sequel = rows.groupby("target_uid")["status"].shift(-1)
+    sequel = rows.groupby("change_id")["status"].shift(-1)
     in_doubt = (rows["status"] == Status.STARTED) & (sequel.isna() | (sequel == Status.FAILED))
-    return rows[(rows["status"] == Status.DONE) | in_doubt]
+    return rows[rows["status"].isin([Status.DONE, Status.WAITING]) | in_doubt]
 
 
 class Journal:
@@ -76,7 +77,7 @@ class Journal:
         self._unsettled: dict[str, str] = {}
         for row in warehouse.read("outcomes", ["recorded_at"], run_id=plan_id).itertuples():
             self._last_rows[row.change_id] = (row.action, row.status, row.detail)
-            if row.status == Status.STARTED:
+            if row.status in (Status.STARTED, Status.WAITING):
                 self._unsettled[row.change_id] = row.action
             elif row.status == Status.DONE or (row.status, row.action) == (Status.UNCHANGED, Action.ROLLBACK):
                 self._last_done[row.change_id] = row.action
@@ -90,6 +91,9 @@ class Journal:
     def was_started(self, change: Change, action: Action) -> bool:
         """Whether a patch was begun and never seen to succeed."""
         return self._unsettled.get(change.id) == action
+
+    def is_waiting(self, change: Change) -> bool:
+        return self._last_rows.get(change.id, ())[:2] == (self._action, Status.WAITING)
 
     def may_be_applied(self, change: Change) -> bool:
         return self._last_done.get(change.id) == Action.APPLY or change.id in self._unsettled

@@ -1,10 +1,13 @@
 """Stored usage, and the record of which windows it covers."""
 
+from contextlib import AbstractContextManager
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from autopilot.clients import duck
 from autopilot.model.columns import Integers
 from autopilot.model.inventory import CONTAINER_KEY
 from autopilot.model.units import WINDOW_SECONDS, start_of
@@ -55,6 +58,13 @@ def load(warehouse: Warehouse, source: str, containers: pd.DataFrame, windows: r
         ).fetchnumpy()
     arrays = {name: np.asarray(values) for name, values in columns.items()}
     return Usage(n_containers=len(containers), end_window=windows.stop, **arrays)
+
+
+def of_workload(
+    warehouse: Warehouse, source: str, key: dict[str, str]
+) -> AbstractContextManager[duck.Connection]:
+    """A connection on which `usage` holds one workload's rows."""
+    return warehouse.scan("usage", [("source", "=", source), *((c, "=", value) for c, value in key.items())])
 
 
 def covered_windows(warehouse: Warehouse, source: str, scope: str, windows: range) -> Integers:

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 
+import msgspec
 import pandas as pd
 
 from autopilot import __version__
-from autopilot.model.changes import Change, Edit
+from autopilot.model.changes import Change
 from autopilot.model.errors import InputError, TooLittleHistoryError
 from autopilot.model.inventory import CONTAINER_KEY, WORKLOAD_KEY
 from autopilot.model.plan import Plan
@@ -17,6 +18,7 @@ from autopilot.warehouse.delta import Warehouse
 
 LATEST = "latest"
 
+_AS_JSON = ("edits", "scaling")
 _RANKING = [
     "urgent DESC",
     "recommended_monthly_saving DESC NULLS LAST",
@@ -33,11 +35,13 @@ def commit(
     warehouse: Warehouse,
     run_id: str,
     verdicts: pd.DataFrame,
+    replica_verdicts: pd.DataFrame,
     changes: Sequence[Change],
     warnings: Sequence[str],
     failures: Sequence[str],
 ) -> None:
     warehouse.replace("verdicts", verdicts, run_id=run_id)
+    warehouse.replace("replica_verdicts", replica_verdicts, run_id=run_id)
     warehouse.replace("changes", change_rows(changes), run_id=run_id)
     manifest = {
         "created_at": datetime.now(UTC),
@@ -74,18 +78,27 @@ def with_evidence(warehouse: Warehouse, plan_id: str, name: str) -> pd.DataFrame
 def load(warehouse: Warehouse, plan_id: str) -> Plan:
     manifest = _manifest(warehouse, plan_id)
     run_id = manifest["run_id"]
-    rows = warehouse.read("changes", WORKLOAD_KEY, run_id=run_id).drop(columns=["run_id", "change_id"])
+    rows = warehouse.read("changes", [*WORKLOAD_KEY, "edits"], run_id=run_id).drop(
+        columns=["run_id", "change_id"]
+    )
     return Plan(
         id=run_id,
         created_at=manifest["created_at"].to_pydatetime(),
         containers=warehouse.read("verdicts", _RANKING, run_id=run_id),
+        workloads=warehouse.read("replica_verdicts", WORKLOAD_KEY, run_id=run_id),
         changes=tuple(
-            Change(**row | {"edits": tuple(Edit(**edit) for edit in json.loads(row["edits"]))})
+            msgspec.convert(row | {name: json.loads(row[name]) for name in _AS_JSON}, Change)
             for row in rows.to_dict("records")
         ),
         warnings=tuple(manifest["warnings"]),
         failures=tuple(manifest["failures"]),
     )
+
+
+def hpas(warehouse: Warehouse) -> pd.DataFrame:
+    """The latest plan's rows of `replica_advice` that concern an HPA."""
+    rows = warehouse.read("replica_advice", WORKLOAD_KEY, run_id=_manifest(warehouse, LATEST)["run_id"])
+    return rows[rows["hpa"] != ""]
 
 
 def latest_extractions(warehouse: Warehouse) -> pd.DataFrame:
@@ -100,4 +113,4 @@ def latest_extractions(warehouse: Warehouse) -> pd.DataFrame:
 
 def change_rows(changes: Sequence[Change]) -> pd.DataFrame:
     rows = [asdict(change) | {"change_id": change.id} for change in changes]
-    return pd.DataFrame([row | {"edits": json.dumps(row["edits"])} for row in rows])
+    return pd.DataFrame([row | {name: json.dumps(row[name]) for name in _AS_JSON} for row in rows])

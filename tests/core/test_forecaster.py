@@ -78,7 +78,8 @@ def test_it_knows_the_hour_and_the_weekday_and_is_calibrated(fitted):
     to_quiet = (forecast / coming.min(axis=(1, 2))[:, None]).mean(axis=0)
     at_nine = when.hour == 9
     assert (
-        to_quiet[at_nine & (when.day_of_week < 5)].mean() > 1.5 * to_quiet[at_nine & (when.day_of_week >= 5)].mean()
+        to_quiet[at_nine & (when.day_of_week < 5)].mean()
+        > 1.5 * to_quiet[at_nine & (when.day_of_week >= 5)].mean()
     )
 
 

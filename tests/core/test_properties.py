@@ -43,7 +43,8 @@ def random_container(rng):
         pods=pods,
         signals=(kills([2], memory_limit) if sometimes() else {})
         | ({"throttled_share": 0.5} if sometimes() else {}),
-        facts={name: value for name, value in possible_facts.items() if sometimes()},
+        facts={"hpa_fixed": "KEDA is paused"}
+        | {name: value for name, value in possible_facts.items() if sometimes()},
     )
 
 
@@ -96,7 +97,7 @@ def test_nothing_grows_past_its_owners_maximum(fleet):
         assert not ((after > before) & (after > case.inventory.owner_max)).any()
 
 
-def test_every_change_satisfies_the_limit_range_and_spares_the_hpas_resource(fleet):
+def test_every_change_satisfies_the_limit_range_and_spares_a_fixed_hpas_resource(fleet):
     _, case, planned = fleet
     inventory = case.inventory
     broken = (planned.request < inventory.range_min) | (planned.limit > inventory.range_max)

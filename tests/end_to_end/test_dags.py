@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import pytest
 
 from autopilot.airflow.local import LocalAirflow
-from tests.support import fleets
+from tests.support import fleets, manifests
 from tests.support.airflow import AirflowApi
 from tests.support.manifests import workload
 from tests.support.processes import ROOT, free_port, wait_for
@@ -175,6 +175,26 @@ def test_a_time_out_means_no_auto_needs_nobody_and_a_bad_cluster_stops_nothing(s
     by_hand = airflow.trigger(APPLY, plan="no-such-plan")
     airflow.autopilot.configure()
     assert airflow.finish(by_hand)[0] == "failed"
+
+
+def test_an_hpas_target_is_approved_with_the_request_and_follows_the_rollout(scene, airflow, cluster):
+    cart = scene.bodies[0]
+    hpa = cluster.create(manifests.hpa(cart, [manifests.utilisation(40)], minReplicas=2))
+    cluster.roll_out(cart)
+
+    def target():
+        return cluster.get(hpa)["spec"]["metrics"][0]["resource"]["target"]["averageUtilization"]
+
+    _, request = scene.plan_by_dag()
+    assert "| 2 | 4 | 40% → 80% |" in airflow.question(request)["body"]
+    airflow.answer(request, "Approve")
+    sensor = f"{request}/taskInstances/finish_approved"
+    wait_for(
+        lambda: airflow("GET", sensor)["state"] == "up_for_reschedule", "the sensor to free its worker", 120
+    )
+    assert (scene.cpu()[0], target()) == ("500m", 40)
+    cluster.roll_out(cart)
+    assert (airflow.finish(request)[0], target()) == ("success", 80)
 
 
 def test_a_tuning_that_wins_is_used_once_it_is_approved(airflow, tmp_path):

@@ -116,16 +116,11 @@ def test_operators_and_active_vpas_keep_their_workloads(cluster, namespace, plan
     ]
 
 
-def test_what_an_hpa_scales_on_is_left_alone(cluster, namespace, plan_for):
+def test_what_an_hpa_scales_on_is_left_alone_where_its_target_cannot_move(cluster, namespace, plan_for):
     pair = [container(), container("proxy")]
     whole, one = workload(namespace, "whole", containers=pair), workload(namespace, "one", containers=pair)
-    source = {
-        "name": "memory",
-        "container": "app",
-        "target": {"type": "Utilization", "averageUtilization": 60},
-    }
-    cluster.create(manifests.hpa(whole, metrics=[]))
-    cluster.create(manifests.hpa(one, metrics=[{"type": "ContainerResource", "containerResource": source}]))
+    for target, metrics in ((whole, []), (one, [manifests.utilisation(60, "memory", container="app")])):
+        cluster.create(manifests.owned_by(manifests.hpa(target, metrics), "Scaler", "theirs"))
     planned = {
         (row["workload"], row["container"]): (
             row["planned"]["cpu_request_cores"],

@@ -4,6 +4,7 @@ import json
 import secrets
 import subprocess
 from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
 
 import yaml
 
@@ -15,7 +16,9 @@ from tests.support.processes import ROOT, free_port, program, running, wait_for
 
 # `reader` and `applier` hold exactly the roles in deploy/, and `nobody` holds none.
 USERS = ("admin", "reader", "applier", "nobody")
-_CONTROLLERS = "deployment,replicaset,replicationcontroller,resourcequota,serviceaccount"
+_CONTROLLERS = (
+    "deployment,replicaset,replicationcontroller,resourcequota,serviceaccount,horizontalpodautoscaling"
+)
 
 
 class Cluster:
@@ -60,6 +63,28 @@ class Cluster:
 
         return wait_for(listed, "pods")
 
+    def mark_running(self, pod, ready=True, age=timedelta(hours=1)):
+        """Reports a start as the kubelet would."""
+        since = f"{datetime.now(UTC) - age:%Y-%m-%dT%H:%M:%SZ}"
+        condition = {"type": "Ready", "status": str(ready), "lastTransitionTime": since}
+        self.merge(
+            pod, {"status": {"phase": "Running", "startTime": since, "conditions": [condition]}}, "/status"
+        )
+
+    def roll_out(self, body):
+        """Starts a Deployment's pods as they come, until its rollout is complete."""
+
+        def is_complete():
+            for pod in self.pods(body["metadata"]["namespace"], 1):
+                if pod["status"]["phase"] == "Pending":
+                    self.mark_running(pod)
+            live = self.get(body)
+            counts = {live["status"].get(n) for n in ("replicas", "updatedReplicas", "readyReplicas")}
+            is_seen = live["status"]["observedGeneration"] == live["metadata"]["generation"]
+            return is_seen and counts == {live["spec"]["replicas"]}
+
+        wait_for(is_complete, "a rollout")
+
     def mark_oom_killed(self, pod, at):
         """Reports a kill as the kubelet would."""
         ended = {
@@ -98,6 +123,7 @@ def serving(folder):
         --service-cluster-ip-range=127.77.0.0/24"""
     controller_flags = f"""--kubeconfig=admin.kubeconfig --secure-port=0 --bind-address=127.0.0.1
         --leader-elect=false --flex-volume-plugin-dir=flex --kube-api-qps=200 --kube-api-burst=400
+        --horizontal-pod-autoscaler-sync-period=1s --horizontal-pod-autoscaler-downscale-stabilization=0s
         --controllers={_CONTROLLERS}"""
     with ExitStack() as stack:
         stack.enter_context(running("etcd", folder, *etcd_flags.split()))

@@ -2,10 +2,11 @@
 
 APPROVE = {"autopilot/mode": "approve"}
 
-# No OpenShift, Argo or VPA runs in the tests. Definitions with these names stand in for their APIs.
+# No OpenShift, Argo, KEDA or VPA runs in the tests. Definitions with these names stand in for their APIs.
 CUSTOM_KINDS = {
     "DeploymentConfig": "apps.openshift.io/v1",
     "Rollout": "argoproj.io/v1alpha1",
+    "ScaledObject": "keda.sh/v1alpha1",
     "VerticalPodAutoscaler": "autoscaling.k8s.io/v1",
 }
 _VERSIONS = CUSTOM_KINDS | {"ReplicationController": "v1", "Job": "batch/v1", "CronJob": "batch/v1"}
@@ -48,13 +49,20 @@ def workload(
     return manifest(_VERSIONS.get(kind, "apps/v1"), kind, namespace, name, annotations, spec=spec)
 
 
-def hpa(target, metrics, max_replicas=4):
+def utilisation(percent, resource="cpu", container=None):
+    source = {"name": resource, "target": {"type": "Utilization", "averageUtilization": percent}}
+    if container:
+        return {"type": "ContainerResource", "containerResource": source | {"container": container}}
+    return {"type": "Resource", "resource": source}
+
+
+def hpa(target, metrics, max_replicas=4, **fields):
     reference = {
         "apiVersion": target["apiVersion"],
         "kind": target["kind"],
         "name": target["metadata"]["name"],
     }
-    spec = {"scaleTargetRef": reference, "maxReplicas": max_replicas, "metrics": metrics}
+    spec = {"scaleTargetRef": reference, "maxReplicas": max_replicas, "metrics": metrics, **fields}
     namespace = target["metadata"]["namespace"]
     return manifest("autoscaling/v2", "HorizontalPodAutoscaler", namespace, reference["name"], spec=spec)
 

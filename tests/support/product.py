@@ -35,8 +35,22 @@ class Result:
         return found | {"why": " ".join(found["reasons"])}
 
 
-class Autopilot:
+def invoke(*words, stdin=""):
     """The command line, called in this process to save its start-up time."""
+    out, err = io.StringIO(), io.StringIO()
+    streams = {
+        "argv": ["autopilot", *map(str, words)],
+        "stdin": io.StringIO(stdin),
+        "stdout": out,
+        "stderr": err,
+    }
+    with mock.patch.multiple(sys, **streams), pytest.raises(SystemExit) as stopped:
+        cli.main()
+    return Result(stopped.value.code, out.getvalue(), err.getvalue())
+
+
+class Autopilot:
+    """The command line, with a config file and a warehouse of its own."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -48,12 +62,7 @@ class Autopilot:
         self.config_file.write_text(json.dumps({"warehouse": "warehouse", **settings}))
 
     def __call__(self, command, *arguments, stdin=""):
-        words = ["autopilot", command, "--config", str(self.config_file), *map(str, arguments)]
-        out, err = io.StringIO(), io.StringIO()
-        streams = {"stdin": io.StringIO(stdin), "stdout": out, "stderr": err}
-        with mock.patch.multiple(sys, argv=words, **streams), pytest.raises(SystemExit) as stopped:
-            cli.main()
-        return Result(stopped.value.code, out.getvalue(), err.getvalue())
+        return invoke(*command.split(), "--config", self.config_file, *arguments, stdin=stdin)
 
     def run(self, *arguments):
         return self("run", "--output", "json", *arguments)

@@ -1,0 +1,1 @@
+"""From load to advice on replicas, and a model of the HPA to try it on."""
