@@ -48,6 +48,7 @@ def taken_as(inventory: Inventory, current: Sizes, qos: Qos) -> Inventory:
         inventory,
         mode=np.full(n, "auto", object),
         scaled_by_hpa=np.full((n, 2), False),
+        horizontal=np.full(n, "off", object),
         heap_setting=np.full(n, "", object),
         owner_min=np.full((n, 2), np.nan),
         owner_max=np.full((n, 2), np.nan),

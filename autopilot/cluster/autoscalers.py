@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from autopilot.clients.kubernetes import Object
-from autopilot.cluster import disruption, rollouts
+from autopilot.cluster import disruption, rescaling, rollouts
 from autopilot.cluster.snapshot import Snapshot
 from autopilot.cluster.workloads import Workload, controller_of
 from autopilot.horizontal import manifests
@@ -87,6 +87,9 @@ class Autoscalers:
 
 
 def _scaler(kind: str, body: Object, slots: dict[str, Slot], fixed: str) -> Scaler:
+    slots = {
+        name: replace(slot, is_ours=rescaling.is_ours(body, slot.pointer)) for name, slot in slots.items()
+    }
     return Scaler(
         kind=kind, name=body["metadata"]["name"], uid=body["metadata"]["uid"], slots=slots, fixed=fixed
     )

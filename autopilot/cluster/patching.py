@@ -14,8 +14,6 @@ def write(client: Kubernetes, change: Change, *, look_only: bool) -> tuple[Statu
     if not _differing(live, change, "after"):
         return Status.UNCHANGED, "It already has these sizes."
     if edited := _differing(live, change, "before"):
-        if _has_the_hpas_requests(live, change):
-            return Status.UNCHANGED, "It already has the requests that go with the HPA's target."
         return (
             Status.REFUSED,
             f"The sizes of {', '.join(edited)} have been edited since, and that edit stands.",
@@ -51,20 +49,6 @@ def _differing(live: Object, change: Change, side: str) -> list[str]:
         for e in change.edits
         if sizes.get(e.container) != pod_specs.written_sizes(getattr(e, side))
     ]
-
-
-def _has_the_hpas_requests(live: Object, change: Change) -> bool:
-    """A raise of another size while the target waits must not strand that target."""
-    keys = change.scaling.target_resources if change.scaling else []
-    containers = (
-        {name: body.get("resources") for name, (_, body) in _containers(live, change.target_kind).items()}
-        if keys
-        else {}
-    )
-    return bool(keys) and all(
-        pod_specs.requests_of(containers.get(edit.container), keys) == pod_specs.requests_of(edit.after, keys)
-        for edit in change.edits
-    )
 
 
 def _operations(live: Object, change: Change) -> list[Object]:

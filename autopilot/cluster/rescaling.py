@@ -34,7 +34,8 @@ def write(
         return Status.UNCHANGED, "It already has these settings."
     for move in waiting:
         # Bounds move every hour, so a rollback may pass over Autopilot's own later moves.
-        if _at(live, move.pointer) != move.before and not (undoing and _is_ours(live, move)):
+        is_bound = undoing and move.setting not in TARGETS
+        if not (is_ours(live, move.pointer) if is_bound else _at(live, move.pointer) == move.before):
             return Status.REFUSED, f"{named} has had its {move.setting} edited since, and that edit stands."
 
     version = "generation" if "generation" in live["metadata"] else "resourceVersion"
@@ -83,9 +84,9 @@ def _create_or_delete(client: Kubernetes, path: str, move: Move, look_only: bool
     return Status.STARTED if look_only else Status.DONE, ""
 
 
-def _is_ours(live: Object, move: Move) -> bool:
+def is_ours(live: Object, pointer: str) -> bool:
     """Whether Autopilot was the last to write this bound."""
-    field = "f:" + move.pointer.removeprefix("/spec/")
+    field = "f:" + pointer.removeprefix("/spec/")
     return any(
         e["manager"] == FIELD_MANAGER and field in e["fieldsV1"]["f:spec"] for e in _spec_writers(live)
     )

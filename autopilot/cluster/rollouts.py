@@ -37,7 +37,7 @@ def what_is_left(client: Kubernetes, change: Change) -> str:
         if "deletionTimestamp" not in pod["metadata"]
         and pod["status"].get("phase") not in ("Failed", "Succeeded")
     ]
-    keys = (change.scaling and change.scaling.target_resources) or RESOURCE_KEYS
+    keys = list(change.scaling.pod_requests) if change.scaling else RESOURCE_KEYS
     if n_old := sum(any(_has_old_requests(pod, edit, keys) for edit in change.edits) for pod in pods):
         return f"{n_old} of its {len(pods)} pods still have the old requests"
     running = [pod for pod in pods if pod["status"].get("phase") == "Running"]

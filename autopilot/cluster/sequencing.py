@@ -14,7 +14,7 @@ import tenacity
 
 from autopilot.clients.kubernetes import Kubernetes
 from autopilot.cluster import patching, rescaling, rollouts
-from autopilot.model.changes import Change, Status
+from autopilot.model.changes import SIZES_PATCHED, Change, Status
 from autopilot.model.errors import ServerError
 
 Result = tuple[Status, str]
@@ -25,13 +25,24 @@ class _Step:
     write: Callable[..., Result]
     #: What it is waiting for, if anything.
     wait: Callable[[], str] = lambda: ""
+    is_late: bool = False
 
 
 def carry_out(
-    client: Kubernetes, change: Change, *, undoing: bool = False, look_only: bool = False
+    client: Kubernetes,
+    change: Change,
+    *,
+    undoing: bool = False,
+    sizes_patched: bool = False,
+    look_only: bool = False,
 ) -> Result:
-    """With `look_only`, it stops short of any write and answers STARTED."""
+    """With `look_only`, it stops short of any write and answers STARTED.
+
+    Once `sizes_patched`, the template is never written again, whatever has become of it.
+    """
     steps = _steps(client, change, undoing)
+    if sizes_patched:
+        steps = [step for step in steps if step.is_late]
     looks = [_guarded(partial(step.write, look_only=True)) for step in steps]
     if stopped := [look for look in looks if look[0] in (Status.REFUSED, Status.FAILED)]:
         return stopped[0]
@@ -64,12 +75,12 @@ def _steps(client: Kubernetes, change: Change, undoing: bool) -> list[_Step]:
 
     def for_rollout() -> str:
         left = rollouts.what_is_left(client, change)
-        return left and f"The sizes are patched. The HPA's part waits for the rollout: {left}."
+        return left and f"{SIZES_PATCHED} The HPA's part waits for the rollout: {left}."
 
     return [
         *([_Step(partial(rescale, early))] if early else []),
         *([_Step(resize, for_keda)] if change.edits else []),
-        *([_Step(partial(rescale, late), for_rollout)] if late else []),
+        *([_Step(partial(rescale, late), for_rollout, is_late=True)] if late else []),
     ]
 
 

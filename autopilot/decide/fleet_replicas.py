@@ -16,8 +16,9 @@ from autopilot.model.changes import Change
 from autopilot.model.columns import Amounts
 from autopilot.model.config import Config
 from autopilot.model.inventory import WORKLOAD_KEY
-from autopilot.model.scaling import Scaler
+from autopilot.model.scaling import TARGETS, Scaler
 from autopilot.model.sizes import Sizes
+from autopilot.model.units import RESOURCE_KEYS, RESOURCES
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ def decide(
             continue
         first, namespace = rows.start, (facts.cluster, facts.namespace)
         scaler = Scaler.from_json(facts.scaler) if facts.scaler else _unreachable(facts)
+        if inventory.partly_opted_in[first]:
+            scaler = replace(scaler, fixed="some of its containers have not opted in")
         with np.errstate(divide="ignore", invalid="ignore"):
             room_pods = np.fmin.reduce(
                 np.maximum(room[first] - spent[namespace], 0) / charge[first], initial=np.inf
@@ -84,8 +87,9 @@ def with_replicas(
             }
             bare = Change(**_key(facts), **target, mode=mode, edits=())
             if verdict.with_sizes:
+                scaling = replace(verdict.with_sizes, pod_requests=_pod_requests(one, claims))
                 sizes = by_uid.get(facts.target_uid, bare)
-                by_uid[facts.target_uid] = joined = replace(sizes, mode=mode, scaling=verdict.with_sizes)
+                by_uid[facts.target_uid] = joined = replace(sizes, mode=mode, scaling=scaling)
                 renamed[sizes.id] = joined.id
                 ids.append(joined.id)
             if verdict.alone:
@@ -93,6 +97,16 @@ def with_replicas(
                 ids.append(alone[-1].id)
         rows.append(_row(facts, verdict) | {"change_ids": ids})
     return [*by_uid.values(), *alone], pd.DataFrame(rows), renamed
+
+
+def _pod_requests(one: Decided, claims: Claims) -> dict[str, tuple[float, float]]:
+    counted = claims.inventory.scaled_by_hpa[one.rows] | (one.facts.hpa == "")
+    before, after = (
+        (sizes.request[one.rows] * counted).sum(axis=0).tolist()
+        for sizes in (claims.current, claims.proposal)
+    )
+    moved = [one.verdict.planned.get(name) != one.verdict.current.get(name) for name in TARGETS]
+    return {RESOURCE_KEYS[r]: (before[r], after[r]) for r in RESOURCES if moved[r]}
 
 
 def _row(facts: Any, verdict: replicas.Verdict) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from autopilot.guardrails.replicas import RULES, Counts, ReplicaCase
 from autopilot.horizontal.advising import NEW_HPA_RESOURCE, NEW_HPA_ROOM
 from autopilot.model.kinds import HPA, SCALER_APIS, WORKLOAD_APIS
 from autopilot.model.scaling import NEW_HPA, TARGETS, Move, Scaler, Scaling
-from autopilot.model.units import RESOURCE_KEYS
+from autopilot.model.units import MEMORY, RESOURCE_KEYS
 
 Settings = dict[str, float]
 
@@ -109,6 +109,11 @@ def _of_new_hpa(case: ReplicaCase, requests: Requests) -> Verdict:
             f"An HPA needs {RESOURCE_KEYS[resource]} usage, and a request on every container."
         )
         return verdict
+    if resource == MEMORY and requests.planned[resource] < 0.95 * requests.recommended[resource]:
+        verdict.reasons.append(
+            "Its HPA waits for a larger memory request, or it would go straight to its maximum."
+        )
+        return verdict
     targets = [math.nan, math.nan]
     targets[resource] = case.advice.safe_target
     wanted = _wanted(replace(case, current=Counts(facts.replicas, NEW_HPA_ROOM * facts.replicas)))
@@ -120,7 +125,7 @@ def _of_new_hpa(case: ReplicaCase, requests: Requests) -> Verdict:
         targets[resource] = max(
             min(math.floor(point / requests.planned[resource] + 0.1), case.advice.safe_target), 1
         )
-        verdict.planned = _named(counts, targets)
+        verdict.planned |= _named(counts, targets)
         manifest = _manifest(facts, counts, resource, int(targets[resource]))
         verdict.with_sizes = Scaling(HPA, facts.workload, "", (Move(NEW_HPA, "", None, manifest),))
         verdict.reasons.append(f"It gets a new HPA on {RESOURCE_KEYS[resource]}, as its policy asks.")

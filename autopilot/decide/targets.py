@@ -109,6 +109,10 @@ class Targets:
         request = self._advice[:, MEMORY]
         # With kills for its only evidence, all that is known is that it reached its limit.
         request = np.where(np.isnan(request), np.fmax(current_request, case.killed_at_bytes), request)
+        inventory = case.inventory
+        gets_hpa = (inventory.horizontal == "memory-hpa") & (inventory.hpa == "")
+        calm_share = case.settings.max_hpa_target / 100 * scaling_point.CALM_MEMORY_SHARE
+        request = np.where(gets_hpa, request / calm_share, request)
         request = np.where(case.request_covers_peak, np.fmax(request, covered_peak), request)
 
         tied = TIED_LIMIT_TO_PEAK * case.profile.peak[:, MEMORY]

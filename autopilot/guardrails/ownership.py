@@ -17,6 +17,8 @@ from autopilot.model.units import ONLY_CPU, ONLY_MEMORY, RESOURCE_LABELS
 class Refusal:
     where: FlagPairs
     reason: Reason
+    #: Whether a limit may still rise.
+    spares_raises: bool = False
 
 
 def _whole_container(where: Flags, reason: Callable[[int], str]) -> Refusal:
@@ -48,12 +50,14 @@ def vpa(inventory: Inventory) -> Refusal:
 
 def hpa(inventory: Inventory) -> Refusal:
     cause = np.where(inventory.horizontal == "off", "its policy is `horizontal: off`", inventory.hpa_fixed)
+    cause = np.where(inventory.partly_opted_in, "some of its containers have not opted in", cause)
     return Refusal(
         inventory.scaled_by_hpa & (cause != "")[:, None],
         lambda row, resource: (
             f"The HPA {inventory.hpa[row]} scales on {RESOURCE_LABELS[resource]}, and its target cannot "
-            f"move, since {cause[row]}. So {RESOURCE_LABELS[resource]} is left alone."
+            f"move, since {cause[row]}. So that request is left alone."
         ),
+        spares_raises=True,
     )
 
 
@@ -115,7 +119,10 @@ def _as_guardrail(refuse: Callable[[Inventory], Refusal]) -> Guardrail:
         refusal = refuse(case.inventory)
         # A broken policy is worth hearing about even when the sizes are right.
         objects = refusal.where if refuse is valid_policy else None
-        return Ruling(case.hold(proposal, refusal.where), refusal.reason, objects)
+        allowed = case.hold(proposal, refusal.where)
+        if refusal.spares_raises:
+            allowed = allowed.at_least(limit=np.where(case.tied, np.nan, proposal.limit))
+        return Ruling(allowed, refusal.reason, objects)
 
     guardrail.__name__ = refuse.__name__
     return guardrail

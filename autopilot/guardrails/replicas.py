@@ -90,7 +90,7 @@ def owner_bounds(case: ReplicaCase, wanted: Counts) -> Rulings:
         yield (wanted := wanted._replace(low=max(wanted.low, case.owner_low))), how
     else:
         yield (
-            (wanted := wanted._replace(low=max(wanted.low, int(floor)))),
+            (wanted := Counts(max(wanted.low, int(floor)), max(wanted.high, floor))),
             f"The owner's min_replicas is {floor:g}.",
         )
     if not math.isnan(cap):

@@ -7,7 +7,11 @@ from autopilot.model import quantities
 from autopilot.model.columns import Amounts, FloatPairs
 from autopilot.model.inventory import Inventory
 from autopilot.model.sizes import Sizes
-from autopilot.model.units import ONLY_CPU, RESOURCE_LABELS
+from autopilot.model.units import ONLY_CPU, ONLY_MEMORY, RESOURCE_LABELS
+
+#: More pods do not lower each one's memory. So an HPA on memory gives pods back only while their usage is
+#: well under its scaling point, and otherwise keeps all that it added in a rollout.
+CALM_MEMORY_SHARE = 0.85
 
 
 def counted(inventory: Inventory, requests: Amounts) -> Amounts:
@@ -45,6 +49,8 @@ def scaling_point(case: Case, proposal: Sizes) -> Ruling:
     targets = targets_for(inventory, current.request, raised.request)
     too_high = (targets > case.settings.max_hpa_target) & (counted(inventory, raised.request) != before)
     no_request = inventory.pod_total(inventory.scaled_by_hpa & (current.request == 0)) > 0
+    is_tense = counted(inventory, case.profile.median) > CALM_MEMORY_SHARE * point
+    would_stick = ONLY_MEMORY & is_tense & (after < before)
     kept = Sizes(current.request, np.where(case.tied, current.limit, raised.limit))
 
     def reason(row: int, resource: int) -> str:
@@ -52,10 +58,14 @@ def scaling_point(case: Case, proposal: Sizes) -> Ruling:
         hpa = inventory.hpa[row]
         if no_request[at]:
             return f"A {label} request would wake the HPA {hpa} at a point that nobody chose. Set it by hand."
+        if would_stick[at]:
+            return f"Its memory is so near {hpa}'s scaling point that pods added in a rollout would stay."
         return (
             f"The HPA {hpa} adds pods at {quantities.readable(point[at], resource)} of {label} each. To keep "
             f"that with a target of at most {100 * point[at] / least[at]:.0f}%, a pod's requests must add up "
             f"to {quantities.readable(least[at], resource)}."
         )
 
-    return Ruling(raised.replaced(inventory.scaled_by_hpa & (too_high | no_request), kept), reason)
+    return Ruling(
+        raised.replaced(inventory.scaled_by_hpa & (too_high | no_request | would_stick), kept), reason
+    )

@@ -148,6 +148,9 @@ class Adviser:
         hpa = Hpa(min_replicas=int(replicas), max_replicas=NEW_HPA_ROOM * int(replicas))
         point = request * self.config.guardrails.max_hpa_target / 100
         no_forecast = np.full(self.loads.clock.n_hours + 1, np.nan)
+        if resource == MEMORY:
+            # Total memory is no load that more pods would share, so there is nothing to replay.
+            return {"low": 1, "high": hpa.max_replicas, "safe_target": self.config.guardrails.max_hpa_target}
         return self._replayed(hpa, point, request, load, no_forecast, rows) | {"low": 1}
 
     def _replayed(

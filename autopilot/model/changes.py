@@ -21,6 +21,10 @@ SIZE_FIELDS = {
 }
 
 
+#: How the detail of an outcome starts when only the step after the rollout is left.
+SIZES_PATCHED = "The sizes are patched."
+
+
 def digest(*parts: Any) -> str:
     """A short name that depends on these values and nothing else."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]

@@ -97,6 +97,11 @@ class Inventory(Columns):
         return (self.mode == "approve") | (self.mode == "auto")
 
     @cached_property
+    def partly_opted_in(self) -> Flags:
+        """Replicas belong to the whole workload, so one container's consent is not enough to move them."""
+        return (self.pod_total(self.opted_in) > 0) & (self.pod_total(~self.opted_in & ~self.injected) > 0)
+
+    @cached_property
     def starts_workload(self) -> Flags:
         """Marks the first container of each workload."""
         key = np.column_stack([self.cluster, self.namespace, self.kind, self.workload])

@@ -6,7 +6,6 @@ from typing import Any, Self
 import msgspec
 
 from autopilot.model.hpa import Hpa
-from autopilot.model.units import RESOURCE_KEYS
 
 #: The settings that Autopilot may write. The two targets are in the order of the resources.
 TARGETS = ("cpu_target", "memory_target")
@@ -24,6 +23,8 @@ class Slot:
     written: Any
     #: What must stand at these other pointers for this one to mean the same thing.
     anchors: dict[str, Any] = field(default_factory=dict)
+    #: Whether Autopilot was the last to write it.
+    is_ours: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,13 +54,14 @@ class Scaling:
     anchors: dict[str, Any] = field(default_factory=dict)
     #: The HPA that a ScaledObject drives.
     driven_hpa: str = ""
-
-    @property
-    def target_resources(self) -> list[str]:
-        return [RESOURCE_KEYS[TARGETS.index(move.setting)] for move in self.moves if move.setting in TARGETS]
+    #: For each resource whose target it sets: the sum of the requests that count, before and after.
+    pod_requests: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     def reversed(self) -> Self:
-        return replace(self, moves=tuple(replace(m, before=m.after, after=m.before) for m in self.moves))
+        moves = tuple(replace(move, before=move.after, after=move.before) for move in self.moves)
+        return replace(
+            self, moves=moves, pod_requests={key: (b, a) for key, (a, b) in self.pod_requests.items()}
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,7 @@ from autopilot.cluster.lease import Lease
 from autopilot.model.changes import Action, Change, Outcome, Status
 from autopilot.model.errors import AutopilotError, InputError
 from autopilot.model.plan import Plan
-from autopilot.pipeline import approve, recheck
+from autopilot.pipeline import approve, recheck, resuming
 from autopilot.pipeline.context import Context
 from autopilot.warehouse import audit, plans
 
@@ -44,7 +44,7 @@ def apply(
         yield from (_still_applied(turn, c) for c in changes if turn.journal.is_applied(c))
         waiting = [change for change in changes if not turn.journal.is_applied(change)]
         half_made = _half_made(turn, waiting)
-        yield from _patch(turn, half_made)
+        yield from _resume(turn, half_made)
         if not (waiting := [change for change in waiting if change not in half_made]):
             return
         require_fresh(context, plan)
@@ -57,24 +57,30 @@ def apply(
         objections |= {
             c.id: "It has no approval, or none since its last patch." for c in waiting if c.id not in approved
         }
-        refused = [Outcome(c, Status.REFUSED, objections[c.id]) for c in waiting if c.id in objections]
-        turn.journal.record(refused)
-        yield from refused
-        yield from _patch(turn, [change for change in waiting if change.id not in objections])
+        yield from _patch_unless(turn, waiting, objections)
 
     return _cluster_by_cluster(context, plan, Action.APPLY, changes, in_cluster)
 
 
 def rollback(context: Context, plan: Plan) -> list[Outcome]:
     """Restores the earlier values. It needs no opt-in, and it never overwrites someone's later edit."""
-    return _cluster_by_cluster(context, plan, Action.ROLLBACK, undoable(context, plan), _patch)
+
+    def in_cluster(turn: _Turn, changes: list[Change]) -> Iterator[Outcome]:
+        half_made = _half_made(turn, changes)
+        yield from _resume(turn, half_made)
+        rest = [change for change in changes if change not in half_made]
+        yield from _patch_unless(
+            turn, rest, resuming.overtaken_bounds(context.warehouse, turn.journal, turn.client.name, rest)
+        )
+
+    return _cluster_by_cluster(context, plan, Action.ROLLBACK, undoable(context, plan), in_cluster)
 
 
 def finish(context: Context, plan: Plan, action: Action, changes: Sequence[Change]) -> list[Outcome]:
     """Goes on with those of these changes that are half made. They need no new approval, however old."""
     begun_changes = begun(context, plan, action, changes)
     return _cluster_by_cluster(
-        context, plan, action, begun_changes, lambda turn, own: _patch(turn, _half_made(turn, own))
+        context, plan, action, begun_changes, lambda turn, own: _resume(turn, _half_made(turn, own))
     )
 
 
@@ -172,11 +178,26 @@ def _half_made(turn: _Turn, changes: list[Change]) -> list[Change]:
         change
         for change in changes
         if turn.journal.is_waiting(change)
+        or turn.journal.has_patched_sizes(change)
         or (
             turn.journal.was_started(change, turn.action)
             and sequencing.is_half_made(turn.client, _wanted(turn, change))
         )
     ]
+
+
+def _resume(turn: _Turn, changes: list[Change]) -> Iterator[Outcome]:
+    if changes:
+        yield from _patch_unless(
+            turn, changes, resuming.objections(turn.client, turn.context.config, turn.journal, changes)
+        )
+
+
+def _patch_unless(turn: _Turn, changes: list[Change], objections: dict[str, str]) -> Iterator[Outcome]:
+    refused = [Outcome(c, Status.REFUSED, objections[c.id]) for c in changes if c.id in objections]
+    turn.journal.record(refused)
+    yield from refused
+    yield from _patch(turn, [change for change in changes if change.id not in objections])
 
 
 def _wanted(turn: _Turn, change: Change) -> Change:
@@ -209,7 +230,11 @@ def _patch(turn: _Turn, changes: list[Change]) -> Iterator[Outcome]:
 def _attempt(turn: _Turn, change: Change, *, look_only: bool) -> Outcome:
     turn.lease.keep()
     status, detail = sequencing.carry_out(
-        turn.client, _wanted(turn, change), undoing=turn.action is Action.ROLLBACK, look_only=look_only
+        turn.client,
+        _wanted(turn, change),
+        undoing=turn.action is Action.ROLLBACK,
+        sizes_patched=turn.journal.has_patched_sizes(change),
+        look_only=look_only,
     )
     if status is Status.UNCHANGED and turn.journal.was_started(change, turn.action):
         return Outcome(change, Status.DONE, "An interrupted attempt had made this patch.")

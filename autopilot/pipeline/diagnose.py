@@ -33,6 +33,8 @@ def of_file(path: Path, cpu_cores: Sequence[float]) -> Iterator[dict[str, Any]]:
             pods = [_using(pod, hpa, cores) for cores in cpu_cores]
             conditions = health.conditions(hpa, len(pods) or replicas, pods or [pod] * replicas)
             problems = list(health.missing_requests(hpa, pod))
+            if not (pods or problems):
+                conditions = (conditions[0]._replace(message="For the other conditions, give --usage."),)
         yield {
             "namespace": hpa.namespace,
             "hpa": hpa.name,

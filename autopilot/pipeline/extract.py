@@ -18,7 +18,7 @@ from autopilot.model.errors import AutopilotError, InputError
 from autopilot.model.inventory import CONTAINER_KEY, WORKLOAD_KEY, ContainerKey
 from autopilot.model.owners import Ref
 from autopilot.model.units import start_of
-from autopilot.pipeline import catch_up, learn, replica_facts, sampling
+from autopilot.pipeline import catch_up, learn, replica_facts, replica_memory, sampling
 from autopilot.pipeline.catch_up import History
 from autopilot.pipeline.context import Context, Shard
 from autopilot.sources.files import UsageFile
@@ -131,7 +131,7 @@ def _read_cluster(context: Context, cluster: ClusterSettings, now: datetime) -> 
     patches = audit.last_patches(context.warehouse, cluster.name).reindex(containers["target_uid"])
     containers["change_age_seconds"] = (now - patches["at"]).dt.total_seconds().to_numpy()
     containers["rolled_back"] = patches["rolled_back"].eq(True).to_numpy()
-    replica_facts.add_memory(context, cluster.name, containers, now)
+    inventory.warnings.extend(replica_memory.add(context, cluster.name, containers, now))
     context.progress(step, 1, 1)
     return inventory
 

@@ -27,27 +27,35 @@ _NOT_FOUND = "It was deleted or recreated, or this is not the cluster that was p
 
 def objections(client: Kubernetes, config: Config, changes: Sequence[Change]) -> dict[str, str]:
     """By change id. Whether the object and its sizes are still the same is the patch's own check."""
+    if not (live := look(client, config, changes)):
+        return {change.id: _NOT_FOUND for change in changes}
+    found = {change.id: next(live.objections(change), None) for change in changes}
+    return {change_id: reason for change_id, reason in found.items() if reason}
+
+
+def look(client: Kubernetes, config: Config, changes: Sequence[Change]) -> "Live | None":
+    """The namespaces of these changes as they are now. None where they hold no workload."""
     namespaces = tuple(sorted({change.namespace for change in changes}))
     if config.namespaces or len(namespaces) <= MAX_NAMESPACES_ONE_BY_ONE:
         config = config.updated(namespaces=namespaces)
     containers = cluster_inventory.read(client, config, datetime.now(UTC)).containers
     if containers.empty:
-        return {change.id: _NOT_FOUND for change in changes}
-    containers = containers.sort_values(CONTAINER_KEY).assign(change_age_seconds=np.nan, rolled_back=False)
-    live = _Live(containers)
-    found = {change.id: next(live.objections(change), None) for change in changes}
-    return {change_id: reason for change_id, reason in found.items() if reason}
+        return None
+    return Live(containers.sort_values(CONTAINER_KEY).assign(change_age_seconds=np.nan, rolled_back=False))
 
 
-class _Live:
+class Live:
     def __init__(self, containers: pd.DataFrame) -> None:
-        self._inventory, self._sizes = Inventory.from_frame(containers), Sizes.from_frame(containers)
+        self.inventory, self.sizes = Inventory.from_frame(containers), Sizes.from_frame(containers)
         self._rows: defaultdict[str, dict[str, int]] = defaultdict(dict)
         for row, (uid, name) in enumerate(
             zip(containers["target_uid"], containers["container"], strict=True)
         ):
             self._rows[uid][name] = row
-        self._refusals = [refuse(self._inventory) for refuse in ownership.REFUSALS]
+        self._refusals = [refuse(self.inventory) for refuse in ownership.REFUSALS]
+
+    def rows_of(self, change: Change) -> list[int]:
+        return list(self._rows[change.target_uid].values())
 
     def objections(self, change: Change) -> Iterator[str]:
         for edit in change.edits:
@@ -62,25 +70,25 @@ class _Live:
     def _moves_the_point(self, change: Change, resource: int) -> bool:
         """The HPA, or a container that the change leaves alone, may differ from when it was planned."""
         rows = self._rows[change.target_uid]
-        counted = {name: row for name, row in rows.items() if self._inventory.scaled_by_hpa[row, resource]}
-        now = {name: self._sizes.request[row, resource] for name, row in counted.items()}
+        counted = {name: row for name, row in rows.items() if self.inventory.scaled_by_hpa[row, resource]}
+        now = {name: self.sizes.request[row, resource] for name, row in counted.items()}
         key = ("requests", RESOURCE_KEYS[resource])
         written = {edit.container: pod_specs.written_sizes(edit.after).get(key) for edit in change.edits}
         after = sum(written.get(name) or amount for name, amount in now.items())
-        target = self._inventory.hpa_target[next(iter(counted.values())), resource]
+        target = self.inventory.hpa_target[next(iter(counted.values())), resource]
         moves = change.scaling.moves if change.scaling else ()
         new_target = next((float(move.after) for move in moves if move.setting == TARGETS[resource]), target)
         return not abs(sum(now.values()) * target / after - new_target) < 1
 
     def _to_scaling(self, change: Change, scaling: Scaling) -> Iterator[str]:
-        inventory = self._inventory
-        rows = list(self._rows[change.target_uid].values())
+        inventory = self.inventory
+        rows = self.rows_of(change)
         if not rows or not inventory.scaler[rows[0]]:
             yield _NOT_FOUND
             return
         first, scaler = rows[0], Scaler.from_json(inventory.scaler[rows[0]])
         if (
-            not np.isin(inventory.mode[rows], (change.mode, "auto")).any()
+            not np.isin(inventory.mode[rows][~inventory.injected[rows]], (change.mode, "auto")).all()
             or inventory.horizontal[first] == "off"
         ):
             yield "Its policy no longer allows this. Give the same --config as for the plan."
@@ -101,14 +109,19 @@ class _Live:
                 yield "The owner's min_replicas or max_replicas no longer allows this count."
 
     def _to_edit(self, edit: Edit, row: int, change: Change) -> Iterator[str]:
-        inventory = self._inventory
+        inventory = self.inventory
         before, after = pod_specs.written_sizes(edit.before), pod_specs.written_sizes(edit.after)
         written = {field: amount for field, amount in after.items() if before.get(field) != amount}
         for (section, key), amount in written.items():
             at = (row, RESOURCE_KEYS.index(key))
             # Not `before`, which lacks what a LimitRange's default supplies.
-            in_force = (self._sizes.request if section == "requests" else self._sizes.limit)[at]
-            yield from (refusal.reason(*at) for refusal in self._refusals if refusal.where[at])
+            in_force = (self.sizes.request if section == "requests" else self.sizes.limit)[at]
+            raises_limit = section == "limits" and amount > in_force
+            yield from (
+                r.reason(*at)
+                for r in self._refusals
+                if r.where[at] and not (r.spares_raises and raises_limit)
+            )
             if section == "requests" and inventory.scaled_by_hpa[at] and self._moves_the_point(change, at[1]):
                 yield f"It would now move the point at which the HPA {inventory.hpa[row]} scales on {key}."
             if amount < inventory.range_min[at] or amount > inventory.range_max[at]:

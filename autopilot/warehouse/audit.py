@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pandas as pd
 
-from autopilot.model.changes import Action, Change, Decision, Outcome, Status, digest
+from autopilot.model.changes import SIZES_PATCHED, Action, Change, Decision, Outcome, Status, digest
 from autopilot.warehouse import plans
 from autopilot.warehouse.delta import Warehouse
 
@@ -71,12 +71,20 @@ class Journal:
     """The outcomes of one plan's changes. Open it while holding the cluster's lease."""
 
     def __init__(self, warehouse: Warehouse, plan_id: str, action: Action, actor: str = "") -> None:
-        self._warehouse, self._plan_id, self._action, self._actor = warehouse, plan_id, action, actor
+        self._warehouse, self._plan_id, self.action, self._actor = warehouse, plan_id, action, actor
         self._last_rows: dict[str, tuple[str, str, str]] = {}
         self._last_done: dict[str, str] = {}
         self._unsettled: dict[str, str] = {}
+        self._sizes_patched: set[str] = set()
+        self._last_applied_at: dict[str, datetime] = {}
         for row in warehouse.read("outcomes", ["recorded_at"], run_id=plan_id).itertuples():
             self._last_rows[row.change_id] = (row.action, row.status, row.detail)
+            if row.status == Status.DONE and row.action == Action.APPLY:
+                self._last_applied_at[row.change_id] = row.recorded_at
+            if row.action != action or row.status == Status.DONE:
+                self._sizes_patched.discard(row.change_id)
+            elif row.detail.startswith(SIZES_PATCHED):
+                self._sizes_patched.add(row.change_id)
             if row.status in (Status.STARTED, Status.WAITING):
                 self._unsettled[row.change_id] = row.action
             elif row.status == Status.DONE or (row.status, row.action) == (Status.UNCHANGED, Action.ROLLBACK):
@@ -93,18 +101,26 @@ class Journal:
         return self._unsettled.get(change.id) == action
 
     def is_waiting(self, change: Change) -> bool:
-        return self._last_rows.get(change.id, ())[:2] == (self._action, Status.WAITING)
+        return self._last_rows.get(change.id, ())[:2] == (self.action, Status.WAITING)
+
+    def has_patched_sizes(self, change: Change) -> bool:
+        """Whether this action has come as far as waiting for the rollout."""
+        return change.id in self._sizes_patched
+
+    def last_applied_at(self, change: Change) -> datetime:
+        """The present, for one that was never seen to succeed."""
+        return self._last_applied_at.get(change.id, datetime.now(UTC))
 
     def may_be_applied(self, change: Change) -> bool:
         return self._last_done.get(change.id) == Action.APPLY or change.id in self._unsettled
 
     def record(self, outcomes: Sequence[Outcome]) -> None:
         """Leaves out what would only repeat a change's last row."""
-        rows = {o.change.id: (self._action.value, o.status.value, o.detail) for o in outcomes}
+        rows = {o.change.id: (self.action.value, o.status.value, o.detail) for o in outcomes}
         fresh = [o.change for o in outcomes if self._last_rows.get(o.change.id) != rows[o.change.id]]
         if not fresh:
             return
-        patched = fresh if self._action is Action.APPLY else [change.reversed() for change in fresh]
+        patched = fresh if self.action is Action.APPLY else [change.reversed() for change in fresh]
         frame = plans.change_rows(patched).drop(columns=["target_kind", "target_name", "mode"])
         frame["change_id"] = [change.id for change in fresh]
         frame[["action", "status", "detail"]] = [rows[change.id] for change in fresh]

@@ -6,56 +6,63 @@ from typing import Any
 
 import msgspec
 
-from autopilot.model.changes import Edit, Status
-from autopilot.model.scaling import Scaling
+from autopilot.model.changes import Action, Edit, Status
+from autopilot.model.scaling import NEW_HPA, TARGETS, Move, Scaling
 from autopilot.warehouse import audit
 from autopilot.warehouse.delta import Warehouse
-
-_BOUNDS = ("replicas", "min_replicas", "max_replicas")
 
 
 @dataclass(frozen=True)
 class Trail:
-    """One setting of one object."""
+    """The latest unbroken run of Autopilot's own moves of one bound."""
 
-    #: Its value before the latest unbroken run of Autopilot's own moves.
+    #: Its value before them.
     owners: Any
     #: The last value that Autopilot wrote, and any that it may have written since.
     ours: tuple[Any, ...]
+    began_at: datetime
     action: str
     at: datetime
 
 
 @dataclass(frozen=True)
-class Unfinished:
-    """A change of requests and targets that was begun, and not seen to end."""
+class Pair:
+    """A workload's last change of requests and targets together."""
 
     plan_id: str
     action: str
+    is_done: bool
     edits: tuple[Edit, ...]
     scaling: Scaling
 
 
-def read(warehouse: Warehouse, cluster: str) -> tuple[dict[tuple[str, str], Trail], dict[str, Unfinished]]:
-    """The trails by UID and setting, and the unfinished changes by their template's UID."""
+def read(warehouse: Warehouse, cluster: str) -> tuple[dict[tuple[str, str], Trail], dict[str, Pair]]:
+    """The trails by UID and setting, and the pairs by their template's UID."""
     trails: dict[tuple[str, str], Trail] = {}
-    unfinished = {}
+    pairs = {}
     patches = audit.patches(warehouse, cluster=cluster)
     for row in patches[patches["scaling"] != "null"].itertuples():
-        scaling, is_done = msgspec.json.decode(row.scaling, type=Scaling), row.status == Status.DONE
-        if edits := msgspec.json.decode(row.edits, type=tuple[Edit, ...]):
-            unfinished[row.target_uid] = (
-                None if is_done else Unfinished(row.run_id, row.action, edits, scaling)
-            )
-        for move in (move for move in scaling.moves if move.setting in _BOUNDS):
-            earlier = trails.get((scaling.uid, move.setting))
-            # A rollback may pass over later moves, so its `before` says nothing.
-            continues = earlier and (move.before in earlier.ours or row.action == "rollback")
-            owners = earlier.owners if earlier and continues else move.before
-            ours = (
-                (move.after,)
-                if is_done
-                else (*(earlier.ours if earlier and continues else [move.before]), move.after)
-            )
-            trails[scaling.uid, move.setting] = Trail(owners, ours, row.action, row.recorded_at)
-    return trails, {uid: begun for uid, begun in unfinished.items() if begun}
+        scaling = msgspec.json.decode(row.scaling, type=Scaling)
+        for move in scaling.moves:
+            if move.setting in TARGETS:
+                edits = msgspec.json.decode(row.edits, type=tuple[Edit, ...])
+                pairs[row.target_uid] = Pair(
+                    row.run_id, row.action, row.status == Status.DONE, edits, scaling
+                )
+            elif move.setting != NEW_HPA:
+                key = (scaling.uid, move.setting)
+                trails[key] = _extended(trails.get(key), move, row)
+            elif row.status == Status.DONE:
+                owners = (move.after or move.before)["spec"]["minReplicas"]
+                trails[row.target_uid, NEW_HPA] = Trail(
+                    owners, (), row.recorded_at, row.action, row.recorded_at
+                )
+    return trails, pairs
+
+
+def _extended(trail: Trail | None, move: Move, row: Any) -> Trail:
+    # A rollback may pass over later moves, so its `before` says nothing.
+    if not trail or not (move.before in trail.ours or row.action == Action.ROLLBACK):
+        trail = Trail(move.before, (move.before,), row.recorded_at, row.action, row.recorded_at)
+    ours = (move.after,) if row.status == Status.DONE else (*trail.ours, move.after)
+    return Trail(trail.owners, ours, trail.began_at, row.action, row.recorded_at)

@@ -102,7 +102,8 @@ def test_every_change_satisfies_the_limit_range_and_spares_a_fixed_hpas_resource
     inventory = case.inventory
     broken = (planned.request < inventory.range_min) | (planned.limit > inventory.range_max)
     broken |= planned.limit > inventory.range_ratio * planned.request
-    assert not (planned.differs_from(case.current) & (broken | inventory.scaled_by_hpa)).any()
+    assert not (planned.differs_from(case.current) & broken).any()
+    assert (planned.request == case.current.request)[inventory.scaled_by_hpa].all()
 
 
 def test_a_container_is_sized_the_same_whatever_shares_its_shard(fleet):

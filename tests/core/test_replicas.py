@@ -14,7 +14,7 @@ from autopilot.model.config import Config, CountSettings
 from autopilot.model.hpa import Hpa
 from autopilot.model.scaling import Scaler, Slot
 from autopilot.vertical.ensemble import Ensemble
-from tests.support.cases import DAY, HOUR, MIB, Container, case_of, history_of, size, size_all
+from tests.support.cases import DAY, HOUR, MIB, Container, case_of, history_of, kills, size, size_all
 
 
 def under_hpa(target, **facts):
@@ -50,6 +50,16 @@ def test_a_target_above_80_is_kept_or_brought_under_it_and_never_set():
     assert size(cpu=0.1, facts=under_hpa(120)).planned.cpu == 1
     assert size(cpu=1.1, facts=under_hpa(120)).planned.cpu == 1.5
     assert size(cpu=1.1, facts=under_hpa(120, cpu_owner_max_cores=1.3)).planned.cpu == 1
+
+
+def test_memory_under_an_hpa():
+    def sized(used_mib, fixed="", **fields):
+        facts = {"hpa": "cart", "memory_scaled_by_hpa": True, "memory_hpa_target": 40.0, "hpa_fixed": fixed}
+        return size(memory=used_mib * MIB, facts=facts, **fields).planned
+
+    assert (sized(200).mib, sized(390).mib) == (512, 1024)
+    killed = sized(200, "a change is half made", signals=kills([0], 2048 * MIB))
+    assert (killed.mib, killed.limit_mib > 2048) == (1024, True)
 
 
 def test_a_missing_request_is_not_filled_in_under_an_hpa():
@@ -197,6 +207,7 @@ def allowed(wanted, current, scaler=None, advice=None, room_pods=math.inf, **fac
         ((30, 90), (4, 20), {}, (30, 40)),
         ((30, 90), (4, 20), {"owner_max_replicas": 25}, (25, 25)),
         ((30, 90), (4, 20), {"room_pods": 6}, (10, 20)),
+        ((1, 10), (2, 10), {"owner_min_replicas": 15}, (15, 15)),
         ((21, 30), (20, 30), {}, (20, 30)),
         ((9, 20), (4, 20), {"replicas": 0}, (4, 20)),
         ((9, 20), (4, 20), {"advice": {"load_age_seconds": 7200}}, (4, 20)),

@@ -174,7 +174,7 @@ SINCE_THE_PLAN = {
     "mode is off": lambda cluster, cart: cluster.merge(
         cart, {"metadata": {"annotations": {"autopilot/mode": "off"}}}
     ),
-    "scales on CPU": lambda cluster, cart: cluster.create(manifests.hpa(cart, metrics=[])),
+    "scales on cpu": lambda cluster, cart: cluster.create(manifests.hpa(cart, metrics=[])),
     "LimitRange no longer allows": add_limit_range,
     "owner's minimum": lambda cluster, cart: cluster.merge(
         cart, {"metadata": {"annotations": {"autopilot/min-cpu": "900m"}}}

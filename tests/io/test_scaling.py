@@ -51,7 +51,13 @@ def scene(cluster, namespace, serve, plan_live, autopilot):
             return cluster.resources(cart)["requests"]["cpu"], percent
 
         return SimpleNamespace(
-            cart=cart, hpa=hpa, plan=plan, command=command, state=state, spec=lambda: cluster.get(hpa)["spec"]
+            cart=cart,
+            hpa=hpa,
+            plan=plan,
+            plan_all=lambda: plan_live(url),
+            command=command,
+            state=state,
+            spec=lambda: cluster.get(hpa)["spec"],
         )
 
     return start
@@ -151,6 +157,44 @@ def test_a_failed_raise_of_the_target_is_finished_later_even_after_another_edit(
     assert (s.command("apply", plan).exit_code, s.state()) == (0, ("500m", 80))
 
 
+@pytest.mark.parametrize("edit", ["revert", "sidecar", "opt out"])
+def test_a_waiting_change_yields_to_its_owner(scene, cluster, edit):
+    s = scene(cpu=0.4)
+    s.command("apply", plan := s.plan())
+    containers = {
+        "revert": [container(memory=MEMORY)],
+        "sidecar": [container(cpu="500m", memory=MEMORY), container("proxy")],
+    }
+    template = {"spec": {"template": {"spec": {"containers": containers.get(edit)}}}}
+    cluster.merge(
+        s.cart, template if edit in containers else {"metadata": {"annotations": {"autopilot/mode": "off"}}}
+    )
+    cluster.roll_out(s.cart)
+    before = s.state()
+    assert [s.command("apply", plan).exit_code for _ in range(2)] == [1, 1]
+    assert (s.state(), before[1]) == (before, 40)
+
+
+def test_the_revert_of_one_half_is_reported_and_can_be_rolled_back(scene, cluster):
+    s = scene(cpu=0.4)
+    s.command("apply", plan := s.plan())
+    cluster.roll_out(s.cart)
+    s.command("apply", plan)
+    cluster.merge(s.hpa, {"spec": {"metrics": [utilisation(40)]}})
+    later = s.plan()
+    assert f"one half of plan {plan.plan_id} has been reverted" in later.plan["warnings"][0]
+    assert later.scaled["planned"] == later.scaled["current"]
+    assert (s.command("rollback", plan).exit_code, s.state()) == (0, ("1", 40))
+
+
+def test_one_containers_consent_moves_no_replicas(scene, cluster):
+    s = scene(cpu=4, policy={"mode.proxy": "off"})
+    pair = [container(memory=MEMORY), container("proxy")]
+    cluster.merge(s.cart, {"spec": {"template": {"spec": {"containers": pair}}}})
+    (scaled,) = s.plan_all().plan["workloads"]
+    assert (scaled["change_ids"], "have not opted in" in " ".join(scaled["reasons"])) == ([], True)
+
+
 def test_an_edited_target_stops_both_halves(scene, cluster):
     s = scene(cpu=0.4)
     plan = s.plan()
@@ -182,6 +226,23 @@ def test_the_floor_rises_ahead_of_load_and_returns_to_the_owners(
     assert s.command("rollback", plan).exit_code == 0
     assert (s.spec()["minReplicas"], s.spec()["maxReplicas"]) == (2, 10)
     assert "was rolled back" in s.plan().why
+
+
+def test_a_floor_that_its_owner_sets_in_between_outlasts_plans_and_rollbacks(
+    scene, cluster, namespace, serve, plan_live
+):
+    s = scene(cpu=busy_in(0.3), request="500m", target=80, policy={"max-cpu": "500m"}, max_replicas=40)
+    s.command("apply", first := s.plan())
+    cluster.merge(s.hpa, {"spec": {"minReplicas": 8}})
+    s.command("apply", second := s.plan())
+    assert (s.command("rollback", first).exit_code, s.spec()["minReplicas"]) == (1, 16)
+
+    for floor in (20, 16):
+        cluster.merge(s.hpa, {"spec": {"minReplicas": floor}})
+    quiet = History(scrape_seconds=120)
+    quiet.workload(namespace, "cart", cpu=0.1)
+    assert plan_live(serve(quiet)).plan["workloads"][0]["planned"]["min_replicas"] == 16
+    assert (s.command("rollback", second).exit_code, s.spec()["minReplicas"]) == (1, 16)
 
 
 def test_a_reverted_bound_is_reported_and_not_fought_and_an_owners_edit_stands(scene, cluster):
@@ -260,9 +321,13 @@ def test_a_new_hpa_follows_the_rollout_and_a_rollback_deletes_it(scene, cluster,
     assert metric["resource"]["target"]["averageUtilization"] == pytest.approx(
         {"cpu": 48, "memory": 80}[resource], abs=2
     )
+    assert int(cluster.resources(s.cart)["requests"]["memory"][:-2]) > {"cpu": 200, "memory": 280}[resource]
     assert s.command("rollback", plan).exit_code == 0
     with pytest.raises(ServerError, match="404"):
         s.spec()
+    again = s.plan()
+    assert again.scaled["change_ids"] == []
+    assert {"cpu": "Its new HPA was removed", "memory": "waits for a larger"}[resource] in again.why
 
 
 def test_keda_is_changed_through_its_scaled_object(scene, cluster, namespace):
