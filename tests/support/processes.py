@@ -1,6 +1,7 @@
 """Starts real servers on loopback, and stops them again."""
 
 import itertools
+import os
 import random
 import shutil
 import socket
@@ -24,7 +25,9 @@ def program(name):
 
 
 # Below the range that outgoing connections draw from, so that none takes a port before its server starts.
-_PORTS = itertools.cycle(random.sample(range(20_000, 32_000), 12_000))
+# Each pytest worker draws from ports of its own.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_PORTS = itertools.cycle(random.sample(range(20_000 + _WORKER % 8, 32_000, 8), 1500))
 
 
 def free_port():
