@@ -7,7 +7,7 @@ import numpy as np
 
 from autopilot.decide.decision import decide
 from autopilot.decide.targets import Targets
-from autopilot.forecast.series import by_hour, by_step
+from autopilot.forecast.series import peak_by_step
 from autopilot.guardrails import data, pace, safety, worth
 from autopilot.guardrails.case import RECENT_KILL_SECONDS, Case, Guardrail
 from autopilot.model.columns import Floats
@@ -76,7 +76,7 @@ def replay(trace: Trace, profile: Profile, advice: Floats, config: Config, at_pa
     sizes = Sizes(np.zeros((n, 2)), np.full((n, 2), np.inf))
     no_evidence = Evidence.of(oom_limit_bytes=np.full(n, np.nan))
     changed_step, killed_step, killed_at_bytes = np.full((3, n), np.nan)
-    hour_peak = by_step(np.fmax.reduce(by_hour(trace.needed_memory), axis=2))
+    hour_peak = peak_by_step(trace.needed_memory)
     in_force = np.empty((3, n, history.n_hours))
     for step in range(history.n_hours):
         killed = hour_peak[:, step] > sizes.limit[:, MEMORY]

@@ -18,7 +18,7 @@ from autopilot.cluster.workloads import Workload
 from autopilot.horizontal import health
 from autopilot.model.changes import SIZE_FIELDS
 from autopilot.model.config import Config
-from autopilot.model.errors import InputError
+from autopilot.model.errors import MALFORMED, InputError, cause_of
 from autopilot.model.inventory import ContainerKey
 from autopilot.model.owners import Owners, Ref
 from autopilot.model.policy import stray_annotation
@@ -43,9 +43,8 @@ def read(client: Kubernetes, config: Config, now: datetime) -> ClusterInventory:
     for workload in found:
         try:
             rows += list(describer.rows(workload))
-        except (*pod_specs.MALFORMED, InputError) as error:
-            cause = f"it has no {error}" if isinstance(error, KeyError) else error
-            warnings.append(f"{'/'.join(workload.ref)} cannot be read, and is left out: {cause}.")
+        except (*MALFORMED, InputError) as error:
+            warnings.append(f"{'/'.join(workload.ref)} cannot be read, and is left out: {cause_of(error)}.")
     lost_hpas = list(autoscalers.without_a_target())
     warnings += [
         f"The HPA {ref.namespace}/{name} is broken. {health.missing_target(*ref[1:])}"

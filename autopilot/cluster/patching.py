@@ -3,6 +3,7 @@
 from autopilot.clients.kubernetes import Kubernetes, Object
 from autopilot.cluster import pod_specs
 from autopilot.model.changes import SIZE_FIELDS, Change, Edit, Resources, Status
+from autopilot.model.errors import MALFORMED
 from autopilot.model.kinds import WORKLOAD_APIS, pod_spec_path
 
 
@@ -42,7 +43,7 @@ def _differing(live: Object, change: Change, side: str) -> list[str]:
         sizes = {
             name: pod_specs.written_sizes(body.get("resources")) for name, (_, body) in containers.items()
         }
-    except pod_specs.MALFORMED:
+    except MALFORMED:
         sizes = {}
     return [
         e.container

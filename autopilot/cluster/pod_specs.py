@@ -13,9 +13,6 @@ _HEAP_SETTING = re.compile(
     r"-Xmx|MaxHeapSize|MaxRAM(Percentage|Fraction)|GOMEMLIMIT|max[-_]old[-_]space[-_]size|GCHeapHardLimit"
 )
 
-#: What reading a spec can raise, since a custom resource's schema may let anything through.
-MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
-
 #: An amount for each of ("requests", "cpu") and the like that is set.
 Amounts = dict[tuple[str, str], float]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from autopilot.forecast import grouping
 from autopilot.forecast.histograms import BUCKETS
-from autopilot.forecast.series import Series, by_hour, by_step
+from autopilot.forecast.series import Series, peak_by_step
 from autopilot.model.columns import Flags, Floats
 from autopilot.model.inventory import Inventory
 from autopilot.model.units import CPU, MEMORY, WINDOWS_PER_HOUR
@@ -67,7 +67,7 @@ class History:
     @cached_property
     def measured_peaks(self) -> list[Floats]:
         """By step: the highest of `measured` in the hour before it."""
-        return [by_step(np.fmax.reduce(by_hour(grid), axis=2)).astype(float) for grid in self.measured]
+        return [peak_by_step(grid).astype(float) for grid in self.measured]
 
     def until(self, step: int) -> Self:
         """The history as it stood after this many hours."""

@@ -108,6 +108,11 @@ def by_hour(by_window: NDArray[Scalar]) -> NDArray[Scalar]:
     return by_window.reshape(len(by_window), -1, WINDOWS_PER_HOUR)
 
 
+def peak_by_step(by_window: Floats) -> Floats:
+    """At each step, the highest value of the hour that has just ended. Gaps are passed over."""
+    return by_step(np.fmax.reduce(by_hour(by_window), axis=2))
+
+
 @compiled
 def mean_and_peak(starts: Integers, values: Floats, span_windows: int) -> tuple[Floats, Floats]:
     shape = (len(starts), (starts.shape[1] - 1) // span_windows)

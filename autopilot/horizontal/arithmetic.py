@@ -19,15 +19,14 @@ class Profile:
     """What the controller's version and flags decide."""
 
     is_classic: bool
-    sync_seconds: int
     down_window_seconds: int = 0
     up_cooldown_seconds: int = 0
     down_cooldown_seconds: int = 0
     tolerance: float = 0.1
 
 
-V2 = Profile(is_classic=False, sync_seconds=15, down_window_seconds=300)
-CLASSIC = Profile(is_classic=True, sync_seconds=30, up_cooldown_seconds=180, down_cooldown_seconds=300)
+V2 = Profile(is_classic=False, down_window_seconds=300)
+CLASSIC = Profile(is_classic=True, up_cooldown_seconds=180, down_cooldown_seconds=300)
 
 UP, DOWN = 0, 1
 #: The columns of a log, which has a row for each decision so far.

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from autopilot.model import quantities
-from autopilot.model.errors import InputError
+from autopilot.model.errors import MALFORMED, InputError, cause_of
 from autopilot.model.hpa import DEFAULT_DOWN, DEFAULT_METRIC, DEFAULT_UP, Hpa, Metric, RatePolicy, Rules
 
 VERSIONS = ("autoscaling/v1", "autoscaling/v2beta1", "autoscaling/v2beta2", "autoscaling/v2")
@@ -44,9 +44,8 @@ def read(manifest: Object) -> Hpa:
         )
         if not 0 <= hpa.min_replicas <= hpa.max_replicas:
             raise ValueError("minReplicas must lie between 0 and maxReplicas")
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        cause = f"it has no {error}" if isinstance(error, KeyError) else error
-        raise InputError(f"The HPA {metadata.get('name', '')} cannot be read: {cause}.") from error
+    except MALFORMED as error:
+        raise InputError(f"The HPA {metadata.get('name', '')} cannot be read: {cause_of(error)}.") from error
     return hpa
 
 

@@ -1,5 +1,12 @@
 """Failures that a user can act on. Each message names the cause and the fix."""
 
+#: What reading a manifest can raise, since a file or a custom resource's schema may let anything through.
+MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
+
+
+def cause_of(malformed: Exception) -> str:
+    return f"it has no {malformed}" if isinstance(malformed, KeyError) else str(malformed)
+
 
 class AutopilotError(Exception):
     """A failure that the front doors print without a traceback."""

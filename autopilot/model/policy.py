@@ -147,7 +147,8 @@ class Policies(Settings):
 
     def policy_columns(self, key: ContainerKey, *annotations: Mapping[str, str]) -> dict[str, Any]:
         """The container's policy as inventory columns. Later rules and later annotations win."""
-        by_rule, configured = self._by_rule(key), self.configured(key)
+        by_rule = self._by_rule(key)
+        configured = self.defaults.overrides() | by_rule
         asked = _from_annotations(annotations, key.container)
         try:
             policy, error = Policy.model_validate(configured | asked), ""

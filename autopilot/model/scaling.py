@@ -6,6 +6,7 @@ from typing import Any, Self
 import msgspec
 
 from autopilot.model.hpa import Hpa
+from autopilot.model.kinds import SCALED_OBJECT
 
 #: The settings that Autopilot may write. The two targets are in the order of the resources.
 TARGETS = ("cpu_target", "memory_target")
@@ -110,5 +111,5 @@ class Scaler:
                 )
             )
             anchors |= slot.anchors
-        driven_hpa = self.hpa.name if self.hpa and self.kind == "ScaledObject" else ""
+        driven_hpa = self.hpa.name if self.hpa and self.kind == SCALED_OBJECT else ""
         return Scaling(self.kind, self.name, self.uid, tuple(moves), anchors, driven_hpa)

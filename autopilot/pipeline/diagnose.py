@@ -8,7 +8,7 @@ from typing import Any
 from autopilot.cluster import pod_specs
 from autopilot.horizontal import health, manifests
 from autopilot.horizontal.controller import Pod
-from autopilot.model.errors import InputError
+from autopilot.model.errors import MALFORMED, InputError, cause_of
 from autopilot.model.hpa import Hpa
 from autopilot.model.kinds import HPA, SCALABLE_KINDS
 from autopilot.model.owners import Ref
@@ -50,10 +50,9 @@ def _template(workload: dict[str, Any]) -> tuple[Pod, int]:
         spec = pod_specs.of_workload(workload["kind"], workload)
         sizes = {c["name"]: pod_specs.effective_sizes(c, {}) for _, _, c in pod_specs.long_running(spec)}
         replicas = int(workload["spec"].get("replicas", 1))
-    except pod_specs.MALFORMED as error:
-        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+    except MALFORMED as error:
         raise InputError(
-            f"The {workload['kind']} {workload['metadata']['name']} cannot be read: {cause}."
+            f"The {workload['kind']} {workload['metadata']['name']} cannot be read: {cause_of(error)}."
         ) from error
     requests = {
         (name, key): own[part, key] for name, own in sizes.items() for part, key in own if part == "requests"

@@ -8,7 +8,7 @@ import pandas as pd
 from autopilot.forecast import trailing
 from autopilot.forecast.history import History
 from autopilot.forecast.percentiles import percentile
-from autopilot.forecast.series import Series, by_hour, by_step, mean_and_peak
+from autopilot.forecast.series import Series, mean_and_peak, peak_by_step
 from autopilot.model.columns import Flags, Floats
 from autopilot.model.units import CPU, MEMORY, WINDOWS_PER_HOUR
 from autopilot.vertical import statistics
@@ -60,4 +60,4 @@ def _average(series: Series, rows: Flags, half_life_hours: float) -> Floats:
     edges = series.buckets.edges.astype(np.float32)
     window_mean, _ = mean_and_peak(series.starts[rows], edges[series.bucket], 1)
     faded = pd.DataFrame(window_mean.T).ewm(halflife=half_life_hours * WINDOWS_PER_HOUR).mean()
-    return by_step(np.fmax.reduce(by_hour(faded.to_numpy().T), axis=2))
+    return peak_by_step(faded.to_numpy().T)
