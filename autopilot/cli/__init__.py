@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from autopilot import __version__
-from autopilot.cli import delivery, gitops, hpa, sql
+from autopilot.cli import delivery, gitops, hpa, sql, start
 from autopilot.cli.options import (
     ConfigFile,
     Format,
@@ -38,6 +38,7 @@ app = typer.Typer(
 )
 
 
+app.add_typer(start.app)
 app.add_typer(delivery.app)
 app.add_typer(sql.app)
 app.add_typer(hpa.app, name="hpa")

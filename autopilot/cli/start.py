@@ -1,0 +1,36 @@
+"""The commands for getting started. As in the parent module, heavy libraries load only when one runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from autopilot.cli.options import KubeContext, path_option
+
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    folder: Annotated[
+        Path, typer.Argument(metavar="[FOLDER]", help="Where to write; by default here.", show_default=False)
+    ] = Path(),
+    dags: Annotated[
+        Path | None, path_option("Airflow's DAG folder; by default FOLDER/dags.", metavar="FOLDER")
+    ] = None,
+    prometheus: Annotated[str | None, typer.Option(metavar="URL", help="Where Prometheus is.")] = None,
+    warehouse: Annotated[
+        str | None,
+        path_option("A folder, s3://BUCKET/PREFIX or bigquery://PROJECT/DATASET.", metavar="LOCATION"),
+    ] = None,
+    context: KubeContext = None,
+) -> None:
+    """Write a short config and the DAG files. A file that is already there is left as it is."""
+    from autopilot.cli import scaffold
+
+    folder = folder.expanduser()
+    dags = dags.expanduser() if dags else folder / "dags"
+    files = scaffold.config_files(folder, prometheus, warehouse, context) | scaffold.dag_files(dags)
+    for path, text in files.items():
+        print(scaffold.write_new(path, text))
+    print(scaffold.next_steps(folder, dags, knows_prometheus=bool(prometheus)))
