@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support import bigquery as bigquery_stand_in
-from tests.support import kubernetes, prometheus, s3
+from tests.support import browser, kubernetes, prometheus, s3
 from tests.support.delivery import Scene
 from tests.support.processes import ROOT, MissingServerError, free_port, program
 from tests.support.product import Autopilot
@@ -101,6 +101,13 @@ def cluster(tmp_path_factory):
 @pytest.fixture(scope="session")
 def s3_settings(tmp_path_factory):
     with _needing_a_server(), s3.serving(tmp_path_factory.mktemp("s3")) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    """For one module only: Playwright keeps an event loop running, which would trip other tests' asyncio."""
+    with _needing_a_server(), browser.launched() as running:
         yield running
 
 
