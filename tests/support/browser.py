@@ -1,4 +1,4 @@
-"""Real Chromium, driven by Playwright. The `chromium` fixture gives a browser, and `tab` opens a page in it."""
+"""Real Chromium, driven by Playwright. The `chromium` fixture gives a browser, and `tab` a page in it."""
 
 from contextlib import contextmanager
 from urllib.parse import urlsplit
