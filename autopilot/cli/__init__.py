@@ -139,9 +139,15 @@ def backtest(
     from autopilot.cli import analysis, settings
 
     loaded = settings.load(config, warehouse=warehouse, namespaces=namespace or None)
-    names = [name.strip().lower() for name in recommender or []]
     analysis.backtest(
-        loaded, file, schedule, output, recommenders=names, pace=pace.value, qos=qos and qos.value, days=days
+        loaded,
+        file,
+        schedule,
+        output,
+        recommenders=recommender or (),
+        pace=pace.value,
+        qos=qos and qos.value,
+        days=days,
     )
 
 

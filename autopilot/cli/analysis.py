@@ -3,7 +3,6 @@
 import getpass
 import secrets
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,22 +34,13 @@ def explain(config: Config, name: str, plan_id: str, output: str) -> None:
         console.show(explanation.view(rows, workloads))
 
 
-def backtest(
-    config: Config, file: Path | None, schedule: Path | None, output: str, *, qos: Any, **options: Any
-) -> None:
+def backtest(config: Config, file: Path | None, schedule: Path | None, output: str, **options: Any) -> None:
     if schedule and (not schedule.absolute().parent.is_dir() or schedule.is_dir()):
         raise InputError(f"Cannot write the schedule to {schedule}. Name a file in a folder that exists.")
     if schedule and file and schedule.resolve() == file.resolve():
         raise InputError(f"--schedule would overwrite the usage file {file}. Name another file.")
-    if file:
-        subject = partial(backtesting.from_file, config, file)
-    else:
-        warehouse = open_warehouse(config)
-        config = config.updated(costs=tunings.costs_in_force(warehouse, config.costs))
-        subject = partial(backtesting.from_warehouse, Context(config, warehouse))
     with console.progress_bars() as progress:
-        qos = qos or ("burstable" if file else "current")
-        result = backtesting.backtest(subject, config, qos=qos, progress=progress, **options)
+        result = backtesting.backtest(config, file, progress=progress, **options)
     if output == "json":
         print(backtests.as_json(result))
     else:

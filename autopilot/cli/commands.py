@@ -18,10 +18,7 @@ def run(config: Config, output: str, top: int) -> None:
     with console.with_progress(Context(config, open_warehouse(config, create=True))) as context:
         plan = planning.run(context)
     _print_plan(plan, output, top)
-    try:
-        maintain.maintain(context)
-    except AutopilotError as error:
-        console.warn([f"The plan is stored, but the warehouse was not tidied. {error}"])
+    console.warn(maintain.after_run(context))
     if plan.failures:
         raise AutopilotError("The plan leaves out what failed.\n" + "\n".join(plan.failures))
 

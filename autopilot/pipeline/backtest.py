@@ -23,7 +23,8 @@ from autopilot.pipeline.context import Context, Progress
 from autopilot.scoring.trace import WARM_UP_DAYS, Trace
 from autopilot.sources.files import UsageFile
 from autopilot.vertical import catalog
-from autopilot.warehouse import history, plans
+from autopilot.warehouse import history, plans, tunings
+from autopilot.warehouse.opening import open_warehouse
 from autopilot.warehouse.schema import Schema
 
 DEFAULT_DAYS = 90
@@ -102,21 +103,27 @@ def prepare(
 
 
 def backtest(
-    load_subject: Callable[[], Subject],
     config: Config,
+    file: Path | None = None,
     *,
     recommenders: Sequence[str] = (),
     pace: Pace = "steady",
-    qos: Qos = "burstable",
+    qos: Qos | None = None,
     days: int = DEFAULT_DAYS,
     progress: Progress = lambda *_: None,
 ) -> Backtest:
-    names = list(dict.fromkeys(recommenders or [config.recommender]))
+    """Of a file, or else of the warehouse's history under the costs that are in force."""
+    names = list(dict.fromkeys(name.strip().lower() for name in recommenders)) or [config.recommender]
     for name in names:
         catalog.find(name)
     progress("Reading the history", 0, 1)
-    # The subject holds a file's whole content, which is freed here.
-    bench, warnings = prepare(load_subject(), config, qos, days)
+    if file:
+        # The subject holds the file's whole content, which is freed here.
+        bench, warnings = prepare(from_file(config, file), config, qos or "burstable", days)
+    else:
+        warehouse = open_warehouse(config)
+        config = config.updated(costs=tunings.costs_in_force(warehouse, config.costs))
+        bench, warnings = prepare(from_warehouse(Context(config, warehouse)), config, qos or "current", days)
     progress("Reading the history", 1, 1)
     result = comparison.compare(bench, names, pace, lambda done, total: progress("Replaying", done, total))
     return replace(result, warnings=(*warnings, *result.warnings))

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pandas as pd
 
+from autopilot.model.errors import AutopilotError
 from autopilot.pipeline.context import Context
 from autopilot.warehouse.base import Condition, Warehouse
 
@@ -15,6 +16,15 @@ SCRATCH_AGE = timedelta(days=7)
 # with another config, deletes nothing.
 RETENTION_MEMORY = timedelta(days=7)
 _SCRATCH_TABLES = ("staged_verdicts", "target_sizes")
+
+
+def after_run(context: Context) -> list[str]:
+    """A failure here must not hide the plan, so it is returned as a warning."""
+    try:
+        maintain(context)
+    except AutopilotError as error:
+        return [f"The plan is stored, but the warehouse was not tidied. {error}"]
+    return []
 
 
 def maintain(context: Context, now: datetime | None = None) -> None:

@@ -71,10 +71,22 @@ def dumps(document: Any) -> str:
     return msgspec.json.format(msgspec.json.encode(document, enc_hook=lambda value: value.tolist())).decode()
 
 
-def as_csv(plan: Plan) -> str:
-    rows = plan.containers
+def container_table(plan: Plan) -> pd.DataFrame:
     sizes = [f"{stage}_{size}" for stage in _STAGES for size in SIZE_COLUMNS]
-    table = rows[CONTAINER_KEY + sizes + _FACTS].assign(reasons=rows["reasons"].map(" ".join))
+    return _table(plan.containers, CONTAINER_KEY + sizes + _FACTS)
+
+
+def workload_table(plan: Plan) -> pd.DataFrame:
+    settings = [f"{stage}_{name}" for stage in _STAGES for name in SETTINGS]
+    return _table(plan.workloads, [*WORKLOAD_KEY, "hpa", *settings, "verdict"])
+
+
+def _table(rows: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    return rows[columns].assign(reasons=rows["reasons"].map(" ".join)).reset_index(drop=True)
+
+
+def as_csv(plan: Plan) -> str:
+    table = container_table(plan)
     for column in [*CONTAINER_KEY, "reasons"]:
         table[column] = table[column].str.replace(FORMULA_START, r"'\1", regex=True)
     table.insert(0, "plan", plan.id)
