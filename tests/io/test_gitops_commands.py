@@ -105,3 +105,21 @@ def test_patches_and_rules_for_a_live_plan(
         ("cart", ["/spec/template/spec/containers/0/resources"]),
         ("cart", scaling),
     ]
+
+
+def test_delivery_by_git_edits_the_file_and_not_the_cluster_and_a_rollback_restores_it(fleet, autopilot):
+    start = "# mine\ncart:\n  resources:\n    requests: {cpu: 1, memory: 1Gi}\n    limits: {memory: 2Gi}\n"
+    write(autopilot.folder / "repo", {"values.yaml": start})
+    values = autopilot.folder / "repo" / "values.yaml"
+    fleet.add("cart", policy={"delivery": "git"})
+    fleet.add("patched")
+    target = {"values": "values.yaml", "resources": "{workload}.resources"}
+    fleet.start(git={"folder": "repo", "targets": [target]})
+    plan_id = autopilot.run().plan_id
+    assert values.read_text() == start
+
+    applied = fleet.apply(plan_id)
+    assert (applied.exit_code, fleet.changed()) == (0, ["patched"]), applied.err
+    assert yaml.safe_load(values.read_text())["cart"]["resources"] == fleet.resources("patched")
+    undone = autopilot("rollback", plan_id, "--yes")
+    assert (undone.exit_code, fleet.changed(), values.read_text()) == (0, [], start), undone.err

@@ -15,7 +15,8 @@ from tests.support import manifests
 from tests.support.processes import ROOT, free_port, program, running, wait_for
 
 # `reader` and `applier` hold exactly the roles in deploy/, and `nobody` holds none.
-USERS = ("admin", "reader", "applier", "nobody")
+# One test binds those roles to `tenant`, by namespace.
+USERS = ("admin", "reader", "applier", "nobody", "tenant")
 _CONTROLLERS = (
     "deployment,replicaset,replicationcontroller,resourcequota,serviceaccount,"
     "horizontalpodautoscaling,disruption"
@@ -124,7 +125,8 @@ def serving(folder):
         program(name)
     port, etcd, peer = free_port(), *(f"http://127.0.0.1:{free_port()}" for _ in range(2))
     _write_credentials(folder, port)
-    etcd_flags = f"""--data-dir=etcd --listen-client-urls={etcd} --advertise-client-urls={etcd}
+    etcd_flags = f"""--data-dir=etcd --unsafe-no-fsync
+        --listen-client-urls={etcd} --advertise-client-urls={etcd}
         --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"""
     api_flags = f"""--etcd-servers={etcd} --bind-address=127.0.0.1 --secure-port={port}
         --advertise-address=127.0.0.1 --external-hostname=localhost --endpoint-reconciler-type=none
