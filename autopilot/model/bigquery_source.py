@@ -1,4 +1,4 @@
-"""The table or query in BigQuery that usage comes from. docs/bigquery-source.md describes each setting."""
+"""The table or query in BigQuery that usage comes from."""
 
 import re
 from typing import Annotated, Literal, Self
@@ -13,13 +13,18 @@ _TABLE = re.compile(r"(?P<project>(?:[a-z0-9.-]+:)?[a-z][a-z0-9-]*)\.[A-Za-z0-9_
 
 class BigQuerySource(Settings):
     table: str | None = None
+    """A table or a view, as `PROJECT.DATASET.TABLE`."""
     query: str | None = Field(default=None, min_length=1, repr=False)
+    """One `SELECT`, instead of `table`. It may use `@since` and `@until`, the span being read."""
     preset: Annotated[Literal["cloud-monitoring", "clusterdata-2019"], Word] | None = None
-    #: For a view or a query. A table's own is looked up.
+    """A known layout, which needs no `usage_columns`."""
     partition_column: str | None = None
+    """For a view or a query: the date or time that its table is partitioned by. A table's own is looked
+    up."""
     late_hours: float | None = Field(default=None, ge=0, le=9600)
-    #: How many jobs of the 2019 trace to read.
+    """How far behind the newest row another may still arrive. By default 6, or the preset's."""
     n_jobs: int = Field(default=20, ge=1, le=100)
+    """How many jobs of `clusterdata-2019` to read."""
 
     @field_validator("table")
     @classmethod

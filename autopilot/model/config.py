@@ -1,4 +1,4 @@
-"""The config file. docs/configuration.md describes each setting."""
+"""The config file."""
 
 import math
 import re
@@ -38,12 +38,19 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", coerce_numb
 
 class ClusterSettings(Settings):
     name: Name = "default"
+    """Names the cluster in the audit. Keep it stable."""
     kubeconfig: Location | None = None
+    """The kubeconfig file. By default kubectl's, or in a pod with none, its service account."""
     kubeconfig_text: SecretStr | None = None
+    """A whole kubeconfig as text, which takes the place of the file. It is a secret."""
     context: str | None = None
+    """The kubeconfig's context. By default the current one."""
     connection: str = "autopilot_kubernetes"
+    """The [Airflow Connection](airflow.md#connections) to the cluster."""
     lease_namespace: Name = "default"
+    """Where the Lease that writers share is kept."""
     prometheus: PrometheusSettings = PrometheusSettings()
+    """Where the cluster's [Prometheus](prometheus.md) is, and how to sign in."""
 
     @property
     def is_located(self) -> bool:
@@ -56,62 +63,109 @@ class ClusterSettings(Settings):
 
 class GuardrailSettings(Settings):
     min_history_hours: NonNegativeFloat = 2
+    """No advice is given from less history."""
     shrink_history_days: NonNegativeFloat = 7
+    """Nothing shrinks on less history."""
     max_data_age_minutes: PositiveFloat = 60
+    """No change is made on older data. A batch job's may be 8 days old."""
     max_step_down: Share = 0.5
+    """The largest share of a size that one step takes away."""
     min_change: Share = 0.05
+    """A change by a smaller share is not made."""
     min_change_cpu: Cores = 0.02
+    """A smaller change of CPU is not made."""
     min_change_memory: Bytes = 32 * MIB
+    """A smaller change of memory is not made."""
     shrink_cooldown_hours: NonNegativeFloat = 72
+    """How long a shrink waits after Autopilot's last patch."""
     grow_cooldown_hours: NonNegativeFloat = 1
+    """How long growth waits after Autopilot's last patch. The answer to an OOM kill does not wait."""
     max_hpa_target: int = Field(default=80, ge=10, le=100)
+    """The highest target, in percent, to which an [HPA is moved](replicas.md#requests-and-targets)."""
     max_fleet_share: Share = 0.1
+    """The largest share of a cluster's workloads that one wave holds."""
     min_fleet_workloads: int = Field(default=5, ge=0)
+    """A wave may hold this many workloads, even where that is over `max_fleet_share`."""
 
     def most_at_once(self, n_workloads: int) -> int:
         return max(math.floor(n_workloads * self.max_fleet_share + 1e-9), self.min_fleet_workloads)
 
 
 class CountSettings(Settings):
-    """The paper's horizontal recommender. docs/replicas.md describes each setting."""
+    """The paper's horizontal recommender."""
 
     statistic: Annotated[Literal["max", "p95"], Word] = "max"
+    """The statistic of total CPU usage that the count must cover."""
     horizon_hours: int = Field(default=72, ge=1, le=720)
+    """How far back that statistic looks."""
     defer_hours: int = Field(default=48, ge=0, le=720)
+    """Deferred downscaling: the count is the highest of this long."""
     decay_half_life_hours: PositiveFloat = 1
+    """Slow decay: a count halves at most once in this long, and once in a plan."""
     min_change: Share = 0.1
+    """A count or a minimum is not changed by a smaller share."""
     max_unready_share: float = Field(default=0.5, gt=0, lt=1)
+    """Limited growth: the largest share of its pods that may be unready after a step."""
 
 
 class Prices(Settings):
     cpu_core_hour: NonNegativeFloat = 0.03
+    """The price of one core for an hour."""
     memory_gib_hour: NonNegativeFloat = 0.004
+    """The price of one GiB for an hour."""
 
 
 class Config(Policies):
     warehouse: WarehouseLocation = Field(default="~/.autopilot/warehouse", validate_default=True)
+    """Where history, plans and the audit are kept: a folder, `s3://BUCKET/PREFIX` or
+    `bigquery://PROJECT/DATASET`. See [the warehouse](warehouse.md)."""
     bigquery: BigQuerySettings = BigQuerySettings()
+    """How to reach [BigQuery](bigquery.md), as the warehouse and as a source."""
     usage_bigquery: BigQuerySource | None = None
+    """Read usage from [a table or a query](bigquery-source.md) instead of Prometheus."""
     usage_columns: UsageColumns = UsageColumns()
+    """The [columns and units](usage-files.md#your-own-columns) of the usage table or file. A column that is
+    left out goes by its own name."""
     s3: S3Settings = S3Settings()
+    """How to reach a [warehouse](warehouse.md) on S3. Credentials come from AWS's usual places."""
     retention: Retention = Retention()
+    """How long [the warehouse](warehouse.md) keeps usage."""
     usage_file: Location | None = None
+    """Read usage from this [file](usage-files.md) instead of Prometheus."""
     clusters: tuple[ClusterSettings, ...] = Field(default=(ClusterSettings(),), min_length=1)
+    """The clusters to size, in the order in which changes go out. By default one, named `default`."""
     namespaces: tuple[Name, ...] = ()
+    """The namespaces to size. By default all."""
     history_days: int = Field(default=35, ge=1, le=400)
+    """How far back usage counts."""
     job_pool_label: str | None = None
+    """Ownerless Jobs that share this label's value are sized as one."""
     approval_timeout_hours: PositiveFloat = 24
+    """After this, an unanswered request is a no."""
     max_plan_age_hours: PositiveFloat = 48
+    """An older plan cannot be applied."""
     recommender: Annotated[str, Word] = "auto"
+    """`auto`, `ensemble`, `fleet`, `moving-window`, `paper-ensemble` or a plugin's name. See
+    [recommenders](recommenders.md)."""
     costs: Costs = Costs()
+    """What the [recommenders](recommenders.md) weigh when they choose a model."""
     guardrails: GuardrailSettings = GuardrailSettings()
+    """The thresholds of the [guardrails](guardrails.md)."""
     replica_counts: CountSettings = CountSettings()
+    """How [replica counts](replicas.md#counts) are chosen under `horizontal: count`."""
     prices: Prices = Prices()
+    """In dollars. The defaults are rough cloud list prices: set your own. The audit views take them up with
+    the next run."""
     team_label: str = "team"
+    """The label, on a workload or its namespace, that names its team where the policy does not."""
     teams: dict[str, Team] = Field(default_factory=dict)
+    """Who [approves](delivery.md#approval) each team's changes, by the team's name."""
     waves: WaveSettings = WaveSettings()
+    """How fast approved changes go out, and when they do not. See [waves](delivery.md#waves)."""
     watch: WatchSettings = WatchSettings()
+    """How [the watch](watch.md) verifies changes."""
     git: GitSettings | None = None
+    """Where `delivery: git` writes. See [Git](gitops.md)."""
 
     @field_validator("clusters")
     @classmethod

@@ -10,19 +10,18 @@ Pace = Literal["steady", "hourly"]
 
 
 class Costs(Settings):
-    """docs/recommenders.md describes each."""
-
-    #: d: the age at which a model's past cost counts half.
     half_life_hours: float = Field(default=72, ge=1)
-    #: w_o: the cost of an hour of one unit of usage above the request.
+    """The age at which a model's past cost counts half. The paper's d."""
     cpu_overrun: PositiveFloat = 15
+    """The cost of an hour of one unit of CPU usage above the request. The paper's w_o."""
     memory_overrun: PositiveFloat = 19
-    #: w_u: the cost of an hour of one unit that is requested and idle.
+    """The cost of an hour of one unit of memory usage above the request. The paper's w_o."""
     underrun: PositiveFloat = 1
-    #: w_ΔL: the cost of a restart, for each unit of the container's size.
+    """The cost of an hour of one unit that is requested and idle. The paper's w_u."""
     change: NonNegativeFloat = 6
-    #: w_Δm: the share by which another model must be cheaper to take over.
+    """The cost of a restart, for each unit of the container's size. The paper's w_ΔL."""
     switch: float = Field(default=0.2, ge=0, lt=1)
+    """The share by which another model must be cheaper to take over. The paper's w_Δm."""
 
     @property
     def overrun_ratios(self) -> tuple[float, float]:

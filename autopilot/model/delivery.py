@@ -1,4 +1,4 @@
-"""When and how fast changes go out, and who approves them. docs/delivery.md describes each setting."""
+"""When and how fast changes go out, and who approves them."""
 
 import math
 from datetime import datetime, timedelta
@@ -14,22 +14,31 @@ class Approver(Settings):
     """A user of Airflow, which matches by id."""
 
     id: str = Field(coerce_numbers_to_str=True)
+    """The user's id in Airflow, which is what must match."""
     name: str
+    """The name to show."""
 
 
 class Team(Settings):
     approvers: tuple[Approver, ...] = Field(min_length=1)
+    """The users of Airflow who may answer the team's requests."""
 
 
 class Freeze(Settings):
     """Either one stretch of time, or one that recurs."""
 
     name: str
+    """Names the freeze wherever it holds a change."""
     start: AwareDatetime | None = None
+    """When a single freeze starts, with its offset, as in `2027-11-25T00:00:00Z`."""
     end: AwareDatetime | None = None
+    """When that freeze ends."""
     cron: str | None = None
+    """When a recurring freeze starts, as five cron fields. Instead of `start` and `end`."""
     hours: PositiveFloat | None = None
+    """How long a recurring freeze lasts."""
     time_zone: ZoneInfo = ZoneInfo("UTC")
+    """The zone of `cron`, such as `Europe/Berlin`."""
 
     @field_validator("cron")
     @classmethod
@@ -58,9 +67,13 @@ class Freeze(Settings):
 
 class WaveSettings(Settings):
     canary_workloads: int = Field(default=1, ge=1)
+    """How many workloads the first wave holds."""
     growth: float = Field(default=4, ge=1)
+    """How many times larger each wave is than the last."""
     soak_minutes: NonNegativeFloat = 15
+    """How long a wave must prove sound before the next."""
     freezes: tuple[Freeze, ...] = ()
+    """Times in which no wave goes out."""
 
     def width(self, n_delivered: int) -> int:
         """With the defaults: 1, 4, 16, 64."""
@@ -75,6 +88,10 @@ class WaveSettings(Settings):
 
 class WatchSettings(Settings):
     recent_hours: PositiveFloat = 24
+    """How long a change is checked. For Git it counts from the commit."""
     stall_minutes: PositiveFloat = 15
+    """A rollout or a resize that makes no progress for this long is rolled back."""
     max_silence_minutes: PositiveFloat = 15
+    """With no complete pass of the watch for this long, no wave goes to the cluster."""
     failed_size_days: PositiveFloat = 365
+    """How long a harmful size is remembered."""

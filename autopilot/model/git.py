@@ -1,4 +1,4 @@
-"""Where changes are written in Git. docs/gitops.md describes each setting."""
+"""Where changes are written in Git."""
 
 import re
 from typing import Annotated, NamedTuple, Self
@@ -64,13 +64,22 @@ class GitTarget(Settings):
     """Where some workloads' sizes are kept: in a kustomization, or at paths in a file of Helm values."""
 
     match: Match = Match()
+    """The containers that it is for, as in a rule. An entry that matches on `container` is for resources
+    alone."""
     kustomization: FilePath | None = None
+    """The folder of a kustomization."""
     native_sidecars: tuple[str, ...] = ()
+    """Containers that stand in `initContainers`. Needed only where no local file holds the manifest."""
     values: FilePath | None = None
+    """Instead of `kustomization`: an existing file of Helm values."""
     resources: ContainerPath | None = None
+    """The path to a container's resources in `values`, such as `sidecars[name={container}].resources`."""
     replicas: WorkloadPath | None = None
+    """The path to the replica count in `values`."""
     min_replicas: WorkloadPath | None = None
+    """The path to the HPA's minimum in `values`."""
     max_replicas: WorkloadPath | None = None
+    """The path to the HPA's maximum in `values`."""
 
     @model_validator(mode="after")
     def _one_format(self) -> Self:
@@ -86,13 +95,22 @@ DEFAULT_TARGET = GitTarget(kustomization="{cluster}/{namespace}")
 
 class GitSettings(Settings):
     folder: Annotated[Location, _with_placeholders("team")] | None = None
+    """Instead of `repository`: edit files in this folder. It may hold `{team}`."""
     repository: Location | None = None
+    """The top of a local clone, which may be bare. Its checkout and index are never touched."""
     base: Annotated[RefName, _with_placeholders()] = "main"
+    """The branch that is deployed."""
     branch: Annotated[RefName, _with_placeholders("team")] = "autopilot/{team}"
+    """The branch that changes are committed to. With no team, `{team}` is `unassigned`."""
     remote: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] | None = None
+    """A remote's name. Branches are then read from it and pushed to it, never by force."""
     author_name: str = Field(default="Autopilot", min_length=1)
+    """The name on commits."""
     author_email: str = "autopilot@localhost"
+    """The address on commits."""
     targets: tuple[GitTarget, ...] = (DEFAULT_TARGET,)
+    """Where sizes are kept; by default in the kustomization `{cluster}/{namespace}`. The last entry that
+    matches, and has a place for the setting, wins."""
 
     @model_validator(mode="after")
     def _one_destination(self) -> Self:

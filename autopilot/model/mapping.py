@@ -28,13 +28,15 @@ class Column(Settings):
     """A plain string stands for `column`."""
 
     column: str | None = Field(default=None, min_length=1, coerce_numbers_to_str=True)
-    #: The same for every row, instead of a column.
+    """The column's heading. Plain text in place of the whole block stands for this."""
     value: str | None = Field(default=None, min_length=1, coerce_numbers_to_str=True)
+    """The same for every row, instead of a column."""
     unit: str | None = None
-    #: Another column to multiply by, as when usage is a percentage of the cores.
+    """Such as `millicores`, `percent`, `MiB` or `ms`. See [usage files](usage-files.md#your-own-columns)."""
     times: str | None = None
-    #: Another column to divide by, as when usage is a sum over pods.
+    """Another column to multiply by, as when usage is a percentage of the cores."""
     per: str | None = None
+    """Another column to divide by, as when usage is a sum over pods."""
 
     @model_validator(mode="before")
     @classmethod
@@ -66,33 +68,49 @@ class UsageColumns(Settings):
     """One that is left out goes by its own name."""
 
     timestamp: Column | None = None
+    """The row's time."""
     cluster: Column | None = None
+    """The cluster's name."""
     namespace: Column | None = None
+    """The workload's namespace."""
     kind: Column | None = None
+    """The workload's kind, such as Deployment."""
     workload: Column | None = None
+    """The workload's name."""
     pod: Column | None = None
+    """The pod's name."""
     container: Column | None = None
+    """The container's name."""
     cpu_cores: Column | None = None
+    """CPU usage."""
     memory_bytes: Column | None = None
+    """Memory usage."""
     cpu_request_cores: Column | None = None
+    """The CPU request in force."""
     cpu_limit_cores: Column | None = None
+    """The CPU limit in force."""
     memory_request_bytes: Column | None = None
+    """The memory request in force."""
     memory_limit_bytes: Column | None = None
+    """The memory limit in force."""
     oom_kills: Column | None = None
-    #: Whether memory is a peak or a frequent sample, as opposed to a mean.
+    """How many OOM kills the row's time saw."""
     memory_has_peaks: bool | None = None
-    #: The zone of times that name none.
+    """Whether memory is a peak or a frequent sample. A mean never lowers memory. By default false for a
+    mapped `memory_bytes`, a query, or rows of over 5 minutes."""
     time_zone: str = "UTC"
-    #: The highest rate within a row's time, where `cpu_cores` is its mean.
+    """The zone of times that name none, such as `Europe/Berlin`."""
     cpu_burst_cores: Column | None = None
-    #: How many pods a row stands for. Its amounts are those of one pod.
+    """The highest rate within a row's time, where `cpu_cores` is its mean."""
     replicas: Column | None = None
-    #: How long a row lasts, from its timestamp on.
+    """How many pods a row stands for. Its amounts are those of one pod."""
     row_minutes: int = Field(default=5, ge=5, le=24 * 60, multiple_of=5)
+    """How long a row lasts, from its timestamp on. A multiple of 5."""
 
-    # The rest are for files alone.
     date_order: Annotated[Literal["day-first", "month-first", "year-first"], Word] | None = None
+    """For a file: the order within its dates. By default the dates tell."""
     decimal_mark: Literal[".", ","] | None = None
+    """For a file: the decimal mark. By default the numbers tell."""
 
     @field_validator("*")
     @classmethod

@@ -12,6 +12,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    WithJsonSchema,
     model_validator,
 )
 
@@ -35,15 +36,28 @@ def _plausible_memory(amount_bytes: float) -> float:
     return amount_bytes
 
 
-Cores = Annotated[float, BeforeValidator(lambda value: quantities.parse(str(value).strip()))]
-Bytes = Annotated[Cores, AfterValidator(_plausible_memory)]
+def _spelled(title: str, suffixes: str, **limits: Any) -> WithJsonSchema:
+    pattern = rf"^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+|{suffixes})?$"
+    return WithJsonSchema({"title": title, "type": ["string", "number"], "pattern": pattern, **limits})
+
+
+_Quantity = Annotated[float, BeforeValidator(lambda value: quantities.parse(str(value).strip()))]
+Cores = Annotated[_Quantity, _spelled("CPU quantity", "[numk]", minimum=0)]
+Bytes = Annotated[
+    _Quantity,
+    AfterValidator(_plausible_memory),
+    _spelled("byte quantity", "k|[KMGTPE]i?", anyOf=[{"const": 0}, {"minimum": MIB}]),
+]
 Word = BeforeValidator(lambda value: str(value).strip().lower())
 
 
 class Settings(BaseModel):
-    """A block of settings that refuses keys it does not know."""
+    """A block of settings that refuses keys it does not know.
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    Its fields' docstrings become docs/configuration.md and the JSON Schema, by scripts/describe-settings.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, use_attribute_docstrings=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -72,29 +86,56 @@ def describe_errors(error: ValidationError) -> str:
 
 
 class Policy(Settings):
-    """How to size a container. docs/configuration.md describes each setting."""
+    """How to size a container."""
 
     mode: Annotated[Mode, Word] = "recommend"
+    """`off`: no advice. `recommend`: advice only. `approve`: patched once a person agrees. `auto`: patched by
+    the DAG without asking."""
     job_class: Annotated[Literal["batch", "serving", "latency-sensitive"], Word] | None = None
+    """How much CPU shortage it can bear. By default `batch` for Jobs and CronJobs, else `serving`. See
+    [recommenders](recommenders.md)."""
     oom_tolerance: Annotated[Literal["minimal", "low", "intermediate"], Word] = "low"
+    """How much risk of an OOM kill it can bear. `minimal` sets the memory request to the limit."""
     min_cpu: Cores | None = None
+    """The lowest CPU request or limit."""
     max_cpu: Cores | None = None
+    """The highest CPU request or limit."""
     min_memory: Bytes | None = None
+    """The lowest memory request or limit."""
     max_memory: Bytes | None = None
+    """The highest memory request or limit."""
     require_cpu_limit: bool = False
+    """Add a CPU limit where there is none."""
     require_memory_limit: bool = False
+    """Add a memory limit where there is none."""
     horizontal: Annotated[Literal["off", "bounds", "count", "cpu-hpa", "memory-hpa"], Word] = "bounds"
+    """What is done about [replicas](replicas.md): nothing, an HPA's bounds, a count, or a new HPA on CPU or
+    memory."""
     min_replicas: int | None = Field(default=None, ge=1, le=MAX_REPLICAS)
+    """The lowest minimum or count. By default, the value that the owner last set."""
     max_replicas: int | None = Field(default=None, ge=1, le=MAX_REPLICAS)
+    """The highest maximum or count."""
     failover_headroom: float = Field(default=0, ge=0, le=10)
+    """Extra load for the replicas to be ready for: 0.5 is half as much again."""
     target_size_promql: str = ""
+    """A query that gives the owner's own replica count. No annotation can set it."""
     target_size_sql: str = ""
+    """As `target_size_promql`, in SQL. No annotation can set it."""
     team: str = Field(default="", coerce_numbers_to_str=True)
+    """The team that [approves](delivery.md#approval) its changes. Here the config overrides an annotation."""
     delivery: Annotated[Literal["rollout", "in-place", "git"], Word] = "rollout"
+    """What is [written](delivery.md): the pod template, the running pods, or files in Git."""
     pace: Annotated[Literal["steady", "hourly"], Word] = "steady"
+    """`hourly` also has running pods' requests [follow the forecast](delivery.md#the-hourly-pace). It needs
+    mode `auto` and Kubernetes 1.33."""
     gitops_ignores_sizes: bool = False
+    """Says that Argo CD or Flux has the [ignore rules](gitops.md#ignore-rules), and so will not undo a
+    patch."""
     health_promql: str = ""
+    """The owner's check. [The watch](watch.md) rolls a change back if this is above `health_max`. No
+    annotation can set it."""
     health_max: float = 0
+    """The highest healthy value of `health_promql`."""
 
     @model_validator(mode="after")
     def _minimums_fit(self) -> "Policy":
@@ -129,10 +170,15 @@ class Match(Settings):
     """Shell-style patterns, all of which must match."""
 
     cluster: str = "*"
+    """A pattern for the cluster's name."""
     namespace: str = "*"
+    """A pattern for the namespace, such as `shop-*`."""
     kind: str = "*"
+    """A pattern for the workload's kind."""
     workload: str = "*"
+    """A pattern for the workload's name."""
     container: str = "*"
+    """A pattern for the container's name."""
 
     def covers(self, key: ContainerKey) -> bool:
         return all(
@@ -143,14 +189,18 @@ class Match(Settings):
 
 class Rule(Policy):
     match: Match
+    """The containers that the rule is for: shell-style patterns, all of which must match."""
 
 
 class Policies(Settings):
     """The part of the config file that sets policy."""
 
     max_mode: Annotated[Mode, Word] = "approve"
+    """The highest mode that an annotation may ask for."""
     defaults: Policy = Policy()
+    """The [policy](configuration.md#policy) of every container."""
     rules: tuple[Rule, ...] = ()
+    """Policy for the containers that match. A later rule overrides an earlier one."""
 
     def configured(self, key: ContainerKey) -> dict[str, Any]:
         """What this file alone sets for the container."""
