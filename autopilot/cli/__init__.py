@@ -32,7 +32,6 @@ from autopilot.model.errors import AutopilotError, InputError
 app = typer.Typer(
     help="Sizes Kubernetes and OpenShift workloads from their own history.",
     no_args_is_help=True,
-    add_completion=False,
     # Its tracebacks can show local variables, and those can hold secrets.
     pretty_exceptions_enable=False,
 )

@@ -10,6 +10,7 @@ from autopilot.model import config
 from autopilot.model.errors import InputError
 
 CONFIG_NAME = "autopilot.yaml"
+SCHEMA_NAME = "autopilot.schema.json"
 _PACKAGE = Path(__file__).parents[1]
 
 
@@ -24,7 +25,11 @@ def config_files(
         context=_line("context", context, "prod"),
         url=_line("url", prometheus and _plain_url(prometheus), "http://localhost:9090"),
     )
-    return {folder / CONFIG_NAME: text}
+    return {folder / CONFIG_NAME: text, folder / SCHEMA_NAME: schema_text()}
+
+
+def schema_text() -> str:
+    return (_PACKAGE / "model" / SCHEMA_NAME).read_text(encoding="utf-8")
 
 
 def dag_files(folder: Path) -> dict[Path, str]:

@@ -25,7 +25,7 @@ def init(
     ] = None,
     context: KubeContext = None,
 ) -> None:
-    """Write a short config and the DAG files. A file that is already there is left as it is."""
+    """Write a short config, its schema and the DAG files. A file that is already there is left as it is."""
     from autopilot.cli import scaffold
 
     folder = folder.expanduser()
@@ -34,3 +34,11 @@ def init(
     for path, text in files.items():
         print(scaffold.write_new(path, text))
     print(scaffold.next_steps(folder, dags, knows_prometheus=bool(prometheus)))
+
+
+@app.command()
+def schema() -> None:
+    """Print the config's JSON Schema, for an editor or a linter."""
+    from autopilot.cli import scaffold
+
+    print(scaffold.schema_text(), end="")

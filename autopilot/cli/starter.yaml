@@ -1,3 +1,4 @@
+# yaml-language-server: $$schema=./autopilot.schema.json
 # Autopilot's settings. All are optional, and `autopilot doctor` checks them.
 
 # History, plans and the audit: a folder, s3://BUCKET/PREFIX or bigquery://PROJECT/DATASET.

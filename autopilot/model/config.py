@@ -152,7 +152,7 @@ class Config(Policies):
     guardrails: GuardrailSettings = GuardrailSettings()
     """The thresholds of the [guardrails](guardrails.md)."""
     replica_counts: CountSettings = CountSettings()
-    """How [replica counts](replicas.md#counts) are chosen under `horizontal: count`."""
+    """How [replica counts](replicas.md#counts) are chosen."""
     prices: Prices = Prices()
     """In dollars. The defaults are rough cloud list prices: set your own. The audit views take them up with
     the next run."""

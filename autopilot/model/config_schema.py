@@ -36,7 +36,9 @@ def build() -> Node:
             block["properties"][name] = notes | {"anyOf": choices}
     # A file that holds only comments is valid.
     header = {"title": "Autopilot's config", "type": ["object", "null"]}
-    return {"$schema": "http://json-schema.org/draft-07/schema#"} | top | header | {"definitions": definitions}
+    return (
+        {"$schema": "http://json-schema.org/draft-07/schema#"} | top | header | {"definitions": definitions}
+    )
 
 
 class _AsWritten(GenerateJsonSchema):

@@ -8,7 +8,11 @@ from autopilot.model.locations import Location
 from autopilot.model.policy import Settings, Word
 
 # YAML reads a tenant's id such as 42 as a number.
-HeaderValue = Annotated[SecretStr, BeforeValidator(lambda value: str(value) if type(value) is int else value), WithJsonSchema({"type": ["string", "integer"]})]
+HeaderValue = Annotated[
+    SecretStr,
+    BeforeValidator(lambda value: str(value) if type(value) is int else value),
+    WithJsonSchema({"type": ["string", "integer"]}),
+]
 LabelName = Annotated[str, Field(pattern=r"^[a-zA-Z_][a-zA-Z0-9_]*$")]
 
 

@@ -58,7 +58,7 @@ class _Reference:
             anchor = "".join(c for c in self._heading(name).lower() if c.isalnum() or c in "_ ")
             return f"[{'column' if name == 'Column' else 'settings'}](#{anchor.replace(' ', '-')})"
         if "enum" in node:
-            return " or ".join(f"`{word}`" for word in node["enum"])
+            return ", ".join(f"`{word}`" for word in node["enum"])
         if label := node.get("title") or _FORMATS.get(node.get("format", "")):
             return label
         kind = node["type"][0] if isinstance(node["type"], list) else node["type"]
