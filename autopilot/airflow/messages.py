@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from airflow.sdk.log import redact  # type: ignore[attr-defined]
 
 from autopilot.model.notices import Notice
-from autopilot.report import wording
+from autopilot.model.text import printable
 
 # Together they stay under the 40,000 characters at which Slack cuts a message.
 MAX_LINES = 40
@@ -44,7 +44,7 @@ def compose(notice: Notice, link: str) -> Message:
 
 def _one_line(text: str) -> str:
     # Secrets go first: once cut or escaped, they would no longer be recognised.
-    line = wording.printable(str(redact(text)))
+    line = printable(str(redact(text)))
     return line if len(line) <= MAX_LINE_LENGTH else f"{line[: MAX_LINE_LENGTH - 1]}…"
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from airflow.sdk import Variable
 
-from autopilot.model.changes import digest
+from autopilot.model.text import digest
 
 # A guess: once in each working day, in every time zone.
 REMIND_SECONDS = 6 * 3600

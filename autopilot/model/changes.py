@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from autopilot.model.scaling import Scaling
+from autopilot.model.text import digest as digest
 
 #: A container's `resources` block as the API holds it, or None where it has none.
 Resources = dict[str, Any] | None
@@ -21,11 +22,6 @@ SIZE_FIELDS = {
     ("limits", "memory"): "memory_limit_bytes",
 }
 FAILED_COLUMNS = {field: column.replace("_", "_failed_", 1) for field, column in SIZE_FIELDS.items()}
-
-
-def digest(*parts: Any) -> str:
-    """A short name that depends on these values and nothing else."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
 
 
 def dated(moment: datetime) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 from autopilot.model.changes import Change
 from autopilot.model.plan import Plan
 from autopilot.model.quantities import readable
+from autopilot.model.text import printable as printable
 from autopilot.model.units import CPU, MEMORY
 
 SIZE_HEADINGS = {
@@ -18,11 +19,6 @@ SIZE_HEADINGS = {
     "memory_limit_bytes": "Memory limit",
 }
 LEGEND = "Sizes read: now → this step (the goal, where a guardrail stops short of it)."
-
-
-def printable(text: str) -> str:
-    """Names and reasons can carry users' text, which must not steer a terminal or break a line."""
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def name(row: Any, with_cluster: bool) -> str:

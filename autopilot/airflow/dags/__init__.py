@@ -1,7 +1,8 @@
 """The shape of the DAGs. Their tasks pass only identifiers, and `tasks` does the work.
 
 Every factory takes `config`, the config file's path, by default $AUTOPILOT_CONFIG; `notifiers`, which hear
-everything; and `team_notifiers`, which hear what concerns their team. Other keywords go to Airflow's DAG.
+everything; and `team_notifiers`, which hear what concerns their team. With `pods`, the work is done in
+Kubernetes pods, and `config` is a path in them. Other keywords go to Airflow's DAG.
 """
 
 from autopilot.airflow.dags.apply import apply_dag
@@ -10,5 +11,6 @@ from autopilot.airflow.dags.recommend import recommend_dag
 from autopilot.airflow.dags.rollback import rollback_dag
 from autopilot.airflow.dags.tune import tune_dag
 from autopilot.airflow.dags.watch import watch_dag
+from autopilot.airflow.pods.launching import Pods
 
-__all__ = ["PLAN_ASSET", "apply_dag", "recommend_dag", "rollback_dag", "tune_dag", "watch_dag"]
+__all__ = ["PLAN_ASSET", "Pods", "apply_dag", "recommend_dag", "rollback_dag", "tune_dag", "watch_dag"]

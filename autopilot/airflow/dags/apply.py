@@ -6,7 +6,8 @@ from airflow.sdk import DAG, TriggerRule, task, task_group
 
 from autopilot.airflow.approval import ReleaseApproval, Ticket
 from autopilot.airflow.audience import Audience, Notifiers, TeamNotifiers
-from autopilot.airflow.dags.common import PLAN_ASSET, new_dag, optional_text
+from autopilot.airflow.dags.common import PLAN_ASSET, new_dag, optional_text, tasks_of
+from autopilot.airflow.pods.launching import Pods
 
 # A release ends by itself within `max_plan_age_hours`, which parsing does not read. This is a backstop.
 _LONGEST_RELEASE_SECONDS = 30 * 24 * 3600
@@ -16,12 +17,14 @@ def apply_dag(
     config: str | None = None,
     approvers: list[Any] | None = None,
     *,
+    pods: Pods | None = None,
     notifiers: Notifiers = (),
     team_notifiers: TeamNotifiers | None = None,
     **dag_options: Any,
 ) -> DAG:
     """`approvers`, as ApprovalOperator's `assigned_users`, answer for workloads whose team has none."""
     audience = Audience(notifiers, team_notifiers)
+    tasks = tasks_of("apply", config, audience, pods)
     options = {
         "dag_id": "autopilot_apply",
         "description": "Asks each team for approval, then changes the workloads in waves.",
@@ -32,11 +35,6 @@ def apply_dag(
         "default_args": {"retries": 3},
         "params": {"plan": optional_text("Plan", "Leave it empty for the latest.")},
     }
-
-    def tasks() -> Any:
-        from autopilot.airflow.tasks.apply import ApplyTasks
-
-        return ApplyTasks(config, audience)
 
     @task
     def open_releases() -> list[Ticket]:

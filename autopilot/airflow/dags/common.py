@@ -2,9 +2,14 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 from airflow.sdk import DAG, Asset, Param
+
+from autopilot.airflow import tasks
+from autopilot.airflow.audience import Audience
+from autopilot.airflow.pods.launching import Pods, TasksInPods
 
 #: Updated whenever a plan holds changes. The event's `extra` names the plan.
 PLAN_ASSET = Asset(name="autopilot_plan", uri="x-autopilot://plan")
@@ -25,6 +30,13 @@ def new_dag(own: dict[str, Any], users: dict[str, Any], **callbacks: Callable[[A
         "tags": ["autopilot"],
     }
     return DAG(**common | own | users | {"default_args": default_args})
+
+
+def tasks_of(dag: str, config: str | None, audience: Audience, pods: Pods | None) -> Callable[[], Any]:
+    """A running task calls this for the object whose methods do the DAG's work, here or in pods."""
+    if pods:
+        return partial(TasksInPods, pods, dag, config, audience)
+    return lambda: tasks.load(dag)(config, audience)
 
 
 def optional_text(title: str, description: str) -> Param:

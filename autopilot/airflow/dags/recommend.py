@@ -5,7 +5,8 @@ from typing import Any
 from airflow.sdk import DAG, Metadata, Param, TriggerRule, task
 
 from autopilot.airflow.audience import Audience, Notifiers, TeamNotifiers
-from autopilot.airflow.dags.common import PLAN_ASSET, new_dag
+from autopilot.airflow.dags.common import PLAN_ASSET, new_dag, tasks_of
+from autopilot.airflow.pods.launching import Pods
 
 
 def _names(title: str) -> Param:
@@ -16,11 +17,13 @@ def _names(title: str) -> Param:
 def recommend_dag(
     config: str | None = None,
     *,
+    pods: Pods | None = None,
     notifiers: Notifiers = (),
     team_notifiers: TeamNotifiers | None = None,
     **dag_options: Any,
 ) -> DAG:
     audience = Audience(notifiers, team_notifiers)
+    tasks = tasks_of("recommend", config, audience, pods)
     options = {
         "dag_id": "autopilot_recommend",
         "description": "Sizes every container, checks the sizes and publishes a plan. It changes nothing.",
@@ -31,41 +34,45 @@ def recommend_dag(
 
     @task
     def list_clusters() -> list[str]:
-        return _tasks(config).list_clusters()
+        return tasks().list_clusters()
 
     @task(map_index_template="{{ task.op_kwargs['cluster'] }}")
     def extract(cluster: str) -> None:
-        _tasks(config).extract(cluster)
+        tasks().extract(cluster)
 
     # From here on, one failed cluster or shard does not hold up the others.
     @task(trigger_rule=TriggerRule.ALL_DONE)
     def fit_fleet_models() -> None:
-        _tasks(config).learn()
+        tasks().learn()
 
     @task(trigger_rule=TriggerRule.ALL_DONE)
     def list_shards() -> list[list[Any]]:
-        return _tasks(config).list_shards()
+        return tasks().list_shards()
 
     @task
     def recommend(shard: list[Any]) -> None:
-        _tasks(config).recommend(shard)
+        tasks().recommend(shard)
 
     @task(trigger_rule=TriggerRule.ALL_DONE)
     def workload_guardrails(shard: list[Any]) -> None:
-        _tasks(config).check_workloads(shard)
+        tasks().check_workloads(shard)
 
     @task(trigger_rule=TriggerRule.ALL_DONE)
     def fleet_guardrails() -> str:
-        return _tasks(config).check_fleet()
+        return tasks().check_fleet()
 
     @task(outlets=[PLAN_ASSET])
     def publish_plan(plan_id: str) -> Any:
-        _tasks(config).skip_unless_changes(plan_id)
+        tasks().skip_unless_changes(plan_id)
         yield Metadata(PLAN_ASSET, {"plan": plan_id})
 
     @task(retries=0)
     def report_failures(plan_id: str) -> None:
-        _tasks(config).fail_if_incomplete(plan_id)
+        tasks().fail_if_incomplete(plan_id)
+
+    @task
+    def maintain_warehouse() -> None:
+        tasks().maintain()
 
     with new_dag(options, dag_options, on_failure_callback=audience.tell_failure) as dag:
         shards, plan_id = list_shards(), fleet_guardrails()
@@ -73,15 +80,5 @@ def recommend_dag(
         recommend.expand(shard=shards) >> workload_guardrails.expand(shard=shards) >> plan_id
         publish_plan(plan_id)  # type: ignore[arg-type]
         report_failures(plan_id)  # type: ignore[arg-type]
-        plan_id >> task(task_id="maintain_warehouse")(_maintain)(config)
+        plan_id >> maintain_warehouse()
     return dag
-
-
-def _maintain(config: str | None) -> None:
-    _tasks(config).maintain()
-
-
-def _tasks(config: str | None) -> Any:
-    from autopilot.airflow.tasks.recommend import RecommendTasks
-
-    return RecommendTasks(config)

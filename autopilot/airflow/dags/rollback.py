@@ -6,17 +6,20 @@ from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, Param, TriggerRule, task
 
 from autopilot.airflow.audience import Audience, Notifiers, TeamNotifiers
-from autopilot.airflow.dags.common import new_dag, optional_text
+from autopilot.airflow.dags.common import new_dag, optional_text, tasks_of
+from autopilot.airflow.pods.launching import Pods
 
 
 def rollback_dag(
     config: str | None = None,
     *,
+    pods: Pods | None = None,
     notifiers: Notifiers = (),
     team_notifiers: TeamNotifiers | None = None,
     **dag_options: Any,
 ) -> DAG:
     audience = Audience(notifiers, team_notifiers)
+    tasks = tasks_of("rollback", config, audience, pods)
     options = {
         "dag_id": "autopilot_rollback",
         "description": "Restores a plan, a namespace or a workload. Name exactly one.",
@@ -34,11 +37,6 @@ def rollback_dag(
             ),
         },
     }
-
-    def tasks() -> Any:
-        from autopilot.airflow.tasks.rollback import RollbackTasks
-
-        return RollbackTasks(config, audience)
 
     # A task of its own, since a retry that looked again would find the change before, and undo that too.
     @task(retries=0)

@@ -6,30 +6,28 @@ from airflow.sdk import DAG, task
 
 from autopilot.airflow.approval import TuningApproval
 from autopilot.airflow.audience import Audience, Notifiers, TeamNotifiers
-from autopilot.airflow.dags.common import new_dag
+from autopilot.airflow.dags.common import new_dag, tasks_of
+from autopilot.airflow.pods.launching import Pods
 
 
 def tune_dag(
     config: str | None = None,
     approvers: list[Any] | None = None,
     *,
+    pods: Pods | None = None,
     notifiers: Notifiers = (),
     team_notifiers: TeamNotifiers | None = None,
     **dag_options: Any,
 ) -> DAG:
     """`approvers` is ApprovalOperator's `assigned_users`. By default, whoever Airflow lets answer may."""
     audience = Audience(notifiers, team_notifiers)
+    tasks = tasks_of("tune", config, audience, pods)
     options = {
         "dag_id": "autopilot_tune",
         "description": "Searches for costs that suit this fleet better, and asks before it uses them.",
         "schedule": "@weekly",
         "max_active_runs": 1,
     }
-
-    def tasks() -> Any:
-        from autopilot.airflow.tasks.tune import TuneTasks
-
-        return TuneTasks(config)
 
     @task
     def search() -> str:

@@ -7,7 +7,8 @@ from airflow.sdk import DAG, AssetAlias, task
 
 from autopilot.airflow import repeats
 from autopilot.airflow.audience import Audience, Notifiers, TeamNotifiers
-from autopilot.airflow.dags.common import PLAN_ASSET, new_dag
+from autopilot.airflow.dags.common import PLAN_ASSET, new_dag, tasks_of
+from autopilot.airflow.pods.launching import Pods
 
 # An asset as an outlet is updated by every success. Through an alias, it is only when the task says so.
 _URGENT_PLAN = AssetAlias("autopilot_urgent_plan")
@@ -16,11 +17,13 @@ _URGENT_PLAN = AssetAlias("autopilot_urgent_plan")
 def watch_dag(
     config: str | None = None,
     *,
+    pods: Pods | None = None,
     notifiers: Notifiers = (),
     team_notifiers: TeamNotifiers | None = None,
     **dag_options: Any,
 ) -> DAG:
     audience = Audience(notifiers, team_notifiers)
+    tasks = tasks_of("watch", config, audience, pods)
     options = {
         "dag_id": "autopilot_watch",
         "description": "Answers OOM kills, checks recent changes and rolls back the bad ones.",
@@ -34,11 +37,6 @@ def watch_dag(
             "priority_weight": 100,
         },
     }
-
-    def tasks() -> Any:
-        from autopilot.airflow.tasks.watch import WatchTasks
-
-        return WatchTasks(config, audience)
 
     @task
     def list_clusters() -> list[str]:

@@ -17,19 +17,25 @@ from autopilot.airflow.approval import Reply
 from autopilot.airflow.audience import Audience
 from autopilot.model import config as configuration
 from autopilot.model.changes import Decision
-from autopilot.model.config import ClusterSettings
+from autopilot.model.config import ClusterSettings, Config
 from autopilot.model.notices import Notice
 from autopilot.model.plan import Plan
 from autopilot.pipeline import run
 from autopilot.pipeline.context import Context
 from autopilot.warehouse import plans
 from autopilot.warehouse.approvals import Answer
+from autopilot.warehouse.base import Warehouse
 
 log = logging.getLogger(__name__)
 
 
 class Tasks:
-    def __init__(self, config_file: str | None, audience: Audience | None = None) -> None:
+    def __init__(
+        self,
+        config_file: str | None,
+        audience: Audience | None = None,
+        open_warehouse: Callable[[Config], Warehouse] = sharing.open_shared,
+    ) -> None:
         path, warehouse = (
             config_file or os.environ.get("AUTOPILOT_CONFIG"),
             os.environ.get("AUTOPILOT_WAREHOUSE"),
@@ -40,7 +46,7 @@ class Tasks:
         )
         if config.usage_bigquery or config.warehouse.startswith("bigquery://"):
             config = connections.with_google(config)
-        self._context = Context(config, sharing.open_shared(config), _log_progress)
+        self._context = Context(config, open_warehouse(config), _log_progress)
         self._audience = audience or Audience()
 
     def _connected(
