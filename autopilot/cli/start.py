@@ -24,16 +24,24 @@ def init(
         path_option("A folder, s3://BUCKET/PREFIX or bigquery://PROJECT/DATASET.", metavar="LOCATION"),
     ] = None,
     context: KubeContext = None,
+    pods: Annotated[
+        str | None,
+        typer.Option(metavar="IMAGE", help="For an Airflow without Autopilot: run the stages as pods."),
+    ] = None,
 ) -> None:
     """Write a short config, its schema and the DAG files. A file that is already there is left as it is."""
-    from autopilot.cli import scaffold
+    from autopilot.cli import pod_dags, scaffold
 
     folder = folder.expanduser()
     dags = dags.expanduser() if dags else folder / "dags"
-    files = scaffold.config_files(folder, prometheus, warehouse, context) | scaffold.dag_files(dags)
+    files = scaffold.config_files(folder, prometheus, warehouse, context)
+    files |= scaffold.dag_files(dags) if pods is None else pod_dags.files(dags, pods)
     for path, text in files.items():
         print(scaffold.write_new(path, text))
-    print(scaffold.next_steps(folder, dags, knows_prometheus=bool(prometheus)))
+    if pods:
+        print(pod_dags.next_steps(folder / scaffold.CONFIG_NAME, dags))
+    else:
+        print(scaffold.next_steps(folder, dags, knows_prometheus=bool(prometheus)))
 
 
 @app.command()

@@ -1,7 +1,5 @@
 """A change to one workload's resources or replica settings, and what became of it."""
 
-import hashlib
-import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime

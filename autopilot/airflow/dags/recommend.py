@@ -1,5 +1,6 @@
 """The DAG that makes plans."""
 
+from collections.abc import Callable
 from typing import Any
 
 from airflow.sdk import DAG, Metadata, Param, TriggerRule, task
@@ -70,15 +71,19 @@ def recommend_dag(
     def report_failures(plan_id: str) -> None:
         tasks().fail_if_incomplete(plan_id)
 
-    @task
-    def maintain_warehouse() -> None:
-        tasks().maintain()
-
     with new_dag(options, dag_options, on_failure_callback=audience.tell_failure) as dag:
         shards, plan_id = list_shards(), fleet_guardrails()
         extract.expand(cluster=list_clusters()) >> fit_fleet_models() >> shards
         recommend.expand(shard=shards) >> workload_guardrails.expand(shard=shards) >> plan_id
         publish_plan(plan_id)  # type: ignore[arg-type]
         report_failures(plan_id)  # type: ignore[arg-type]
-        plan_id >> maintain_warehouse()
+        plan_id >> _maintenance(tasks)
     return dag
+
+
+def _maintenance(tasks: Callable[[], Any]) -> Any:
+    @task
+    def maintain_warehouse() -> None:
+        tasks().maintain()
+
+    return maintain_warehouse()

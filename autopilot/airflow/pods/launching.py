@@ -111,7 +111,7 @@ class TasksInPods:
         context: Any = get_current_context()
         call = self._describe(context, method, arguments)
         name = f"autopilot-{self._dag}-{method}".replace("_", "-")
-        result = StagePod(name, self._pods.manifest(call), self._pods.operator_options).call(context)
+        result = StagePod.of(name, self._pods.manifest(call), self._pods.operator_options).call(context)
         context[TEAM_KEY] = result.team
         for notice in result.notices:
             self._audience.tell(context, notice)

@@ -3,7 +3,7 @@
 import secrets
 from typing import Any
 
-from airflow.exceptions import AirflowException
+from airflow.exceptions import AirflowException  # type: ignore[attr-defined]
 from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
 
 from autopilot.airflow.pods import wire
@@ -13,7 +13,10 @@ from autopilot.model.errors import AutopilotError
 class StagePod(KubernetesPodOperator):
     """It is made after templating and belongs to no DAG, so nothing in the call is ever read as Jinja."""
 
-    def __init__(self, name: str, manifest: dict[str, Any], options: dict[str, Any]) -> None:
+    _result: wire.Result | None = None
+
+    @classmethod
+    def of(cls, name: str, manifest: dict[str, Any], options: dict[str, Any]) -> "StagePod":
         defaults: dict[str, Any] = {
             "name": name,
             "pod_template_dict": manifest,
@@ -24,10 +27,10 @@ class StagePod(KubernetesPodOperator):
             "log_formatter": _without_result,
         }
         labels = options.get("labels", {}) | {"autopilot/call": secrets.token_hex(8)}
-        super().__init__(task_id=name, **defaults | options | {"labels": labels})
+        pod = cls(task_id=name, **defaults | options | {"labels": labels})
         # A task makes several calls, and a sensor the same one again. None may take an earlier pod's result.
-        self.durable = self.reattach_on_restart = False
-        self._result: wire.Result | None = None
+        pod.durable = pod.reattach_on_restart = False
+        return pod
 
     def call(self, context: Any) -> wire.Result:
         # Airflow tells only the task's own operator that the task is being stopped.
@@ -45,11 +48,14 @@ class StagePod(KubernetesPodOperator):
             raise self._failure()
         return self._result
 
-    def await_pod_completion(self, pod: Any) -> None:
+    def await_pod_completion(self, pod: Any) -> None:  # type: ignore[override]
         super().await_pod_completion(pod)
         # The followed log may skip or repeat lines when it reconnects, so the result is read afresh.
         log = self.client.read_namespaced_pod_log(
-            pod.metadata.name, pod.metadata.namespace, container=self.base_container_name, _preload_content=False
+            pod.metadata.name,
+            pod.metadata.namespace,
+            container=self.base_container_name,
+            _preload_content=False,
         )
         self._result = wire.from_log(log.data.decode(errors="replace"))
 
