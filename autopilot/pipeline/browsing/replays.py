@@ -1,0 +1,65 @@
+"""Backtests single workloads, with the fleet models that live runs used."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, replace
+
+import numpy as np
+import pandas as pd
+
+from autopilot.backtest import comparison
+from autopilot.model.costs import Costs
+from autopilot.model.errors import AutopilotError
+from autopilot.model.inventory import WORKLOAD_KEY
+from autopilot.model.units import WINDOWS_PER_DAY, window_of
+from autopilot.model.usage import Usage
+from autopilot.pipeline import backtest, learn
+from autopilot.pipeline.browsing import workloads
+from autopilot.pipeline.browsing.reader import Reader
+from autopilot.report.pages.links import WorkloadKey
+from autopilot.report.pages.workload import Backtest
+from autopilot.scoring.trace import WARM_UP_DAYS
+from autopilot.vertical import catalog
+from autopilot.warehouse import history
+
+DAYS = 35
+TOO_YOUNG = f"There is too little history. A backtest needs {WARM_UP_DAYS} days to learn from, and then more."
+TOO_LARGE = "It has too many pods to replay here. Use `autopilot backtest --namespace NAME`."
+
+
+def of(reader: Reader, keys: Sequence[WorkloadKey]) -> Iterator[tuple[WorkloadKey, Backtest]]:
+    for rows, extraction, days in workloads.batches(reader, keys, DAYS):
+        try:
+            found = _replay(reader, rows, extraction, days) if days > WARM_UP_DAYS else TOO_LARGE
+        except AutopilotError as error:
+            found = str(error)
+        for key in map(WorkloadKey.of, rows[WORKLOAD_KEY].drop_duplicates().itertuples()):
+            own = found if isinstance(found, str) else workloads.rows_of(found, [key])
+            yield key, own if len(own) else TOO_YOUNG
+
+
+def _replay(reader: Reader, rows: pd.DataFrame, extraction: pd.Series, days: int) -> Backtest:
+    warehouse, source, end = reader.warehouse, extraction["source"], window_of(extraction["as_of"])
+    # Whole days that end at the present, so that the figures do not depend on what is replayed beside them.
+    n_days = min(days, -((history.first_window(warehouse, source) - end) // WINDOWS_PER_DAY))
+    windows = range(end - n_days * WINDOWS_PER_DAY, end)
+
+    def load(wanted: pd.DataFrame, span: range) -> Usage:
+        return _from(span.start, history.load(warehouse, source, wanted, span))
+
+    costs = Costs.model_validate_json(extraction["costs"])
+    config = reader.context.config.updated(costs=costs)
+    prices = config.prices.updated(**rows.iloc[0][["cpu_core_hour", "memory_gib_hour"]].to_dict())
+    bench, _ = backtest.prepare(
+        backtest.Subject(rows, windows, load), config.updated(prices=prices), "current", days + 1
+    )
+    _, models = learn.models_for(reader.context, extraction["lineage"], windows)
+    name = rows["method"].iloc[0].rpartition("/")[0]
+    return comparison.by_container(bench, catalog.create(name, costs=costs, models=models))
+
+
+def _from(window: int, usage: Usage) -> Usage:
+    """A history starts at its first sample, so this adds one that measures nothing."""
+    blank = {"container": 0, "pod": 0, "window": window}
+    arrays = {f.name: value for f in fields(Usage) if np.ndim(value := getattr(usage, f.name))}
+    added = {name: np.append(a, np.array(blank.get(name, np.nan), a.dtype)) for name, a in arrays.items()}
+    return replace(usage, **added)  # type: ignore[arg-type]

@@ -1,0 +1,141 @@
+"""The Workload page. It is the same whether or not the owner has opted in."""
+
+import json
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from markupsafe import Markup
+
+from autopilot.model.units import CPU, MEMORY, RESOURCE_KEYS, RESOURCES, WINDOWS_PER_DAY, describe_duration
+from autopilot.report import replicas, wording
+from autopilot.report.pages import cells, risks, rules, snippets, usage_charts
+from autopilot.report.pages.links import Links, WorkloadKey
+from autopilot.report.pages.rendering import render
+
+#: The spans that a served page offers.
+DAYS = (2, 14, 35)
+DEFAULT_DAYS = 14
+MAX_CHANGES = 30
+
+_UNITS = ("cores", "bytes")
+_FAMILIES = {"ensemble": "Best percentile", "fleet": "Fleet model", "window": "Moving window"}
+_POLICIES = {"ours": "Autopilot", "current": "Today's sizes", "vpa": "VPA's rule", "krr": "KRR's rule"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    key: WorkloadKey
+    containers: pd.DataFrame
+    #: Its row of `replica_verdicts`, if it has one.
+    scaling: Any | None
+    past: usage_charts.Past
+    days: int
+
+
+#: Figures by container and policy, or why there are none.
+Backtest = pd.DataFrame | str
+
+
+def body(facts: Facts, links: Links, backtest: Backtest | None = None) -> Markup:
+    """Without a backtest, the page asks for one once it is open."""
+    rows, scaling = facts.containers, facts.scaling
+    first = next(rows.itertuples())
+    step, goal = snippets.sizes(rows, "planned"), snippets.sizes(rows, "recommended")
+    flags = risks.standing(rows).any()
+    return render(
+        "workload",
+        links=links,
+        key=facts.key,
+        first=first,
+        is_opted_in=rows["mode"].isin(["approve", "auto"]).any(),
+        days=facts.days,
+        spans=DAYS,
+        loaded_days=round(len(facts.past.windows) / WINDOWS_PER_DAY),
+        step_saving=rows["planned_monthly_saving"].sum(min_count=1),
+        goal_saving=rows["recommended_monthly_saving"].sum(min_count=1),
+        risks=[(name, why) for name, why in risks.STANDING.items() if flags[name]],
+        containers=[_container(facts, row) for row in rows.itertuples()],
+        scaling=scaling,
+        scaling_verdict=scaling and replicas.verdict(scaling),
+        scaling_rows=_scaling_rows(scaling) if scaling else [],
+        pods=usage_charts.of_replicas(facts.past, scaling) if first.has_total_load else None,
+        backtest=None if backtest is None else backtest_part(backtest),
+        step_yaml=step,
+        goal_yaml=goal if goal != step else "",
+        scaling_yaml=snippets.scaling(scaling),
+        changes=list(facts.past.trail.head(MAX_CHANGES).itertuples()),
+        n_changes=len(facts.past.trail),
+    )
+
+
+def backtest_part(backtest: Backtest) -> Markup:
+    if isinstance(backtest, str):
+        return render("backtest", problem=backtest, tables=[])
+    tables = []
+    for container, rows in backtest.groupby("container"):
+        figures = rows.set_index("policy")
+        figures = figures.loc[[policy for policy in _POLICIES if policy in figures.index]]
+        dearest = figures["monthly_cost"].max()
+        tables.append(
+            {
+                "container": container,
+                "n_days": int(figures["n_days"].max()),
+                "rows": [
+                    (_POLICIES[row.Index], row, round(100 * row.monthly_cost / dearest, 1) if dearest else 0)
+                    for row in figures.itertuples()
+                ],
+            }
+        )
+    return render("backtest", problem="", tables=tables)
+
+
+def _container(facts: Facts, row: Any) -> dict[str, Any]:
+    held = list(row.guardrails)
+    return {
+        "name": row.container,
+        "verdict": wording.verdict(row),
+        "reasons": list(row.reasons),
+        "charts": [
+            (label, usage_charts.of_usage(facts.past, row, resource))
+            for label, resource in (("CPU", CPU), ("Memory", MEMORY))
+        ],
+        "sizes": [(label, *cells.stages(row, column)) for column, label in wording.SIZE_HEADINGS.items()],
+        "models": [_model(row, resource) for resource in RESOURCES],
+        "switch": json.loads(row.costs).get("switch") if isinstance(row.costs, str) and row.costs else None,
+        "held": [(name, rules.OF_SIZES.get(name, "")) for name in held],
+        "passed": [(name, what) for name, what in rules.OF_SIZES.items() if name not in held],
+    }
+
+
+def _model(row: Any, resource: int) -> dict[str, Any]:
+    def field(name: str) -> Any:
+        return getattr(row, f"{RESOURCE_KEYS[resource]}_{name.format(unit=_UNITS[resource])}")
+
+    costs = {"Chosen": field("winner_cost")} | {label: field(f"{k}_cost") for k, label in _FAMILIES.items()}
+    costs = {label: cost for label, cost in costs.items() if math.isfinite(cost)}
+    dearest, seconds = max(costs.values(), default=0), field("history_seconds")
+    return {
+        "label": ("CPU", "Memory")[resource],
+        "name": field("model") if math.isfinite(field("advice_{unit}")) else "",
+        "advice": cells.amount(field("advice_{unit}"), resource),
+        "median": cells.amount(field("median_{unit}"), resource),
+        "peak": cells.amount(field("peak_{unit}"), resource),
+        "history": describe_duration(seconds) if math.isfinite(seconds) else cells.UNKNOWN,
+        "overrun": cells.share(field("overrun_share"), 1) if "Chosen" in costs else "",
+        "costs": [
+            (label, cells.amount(cost, resource), round(100 * cost / dearest, 1) if dearest else 0)
+            for label, cost in costs.items()
+        ],
+    }
+
+
+def _scaling_rows(verdict: Any) -> list[tuple[str, ...]]:
+    rows = []
+    for name, label in replicas.HEADINGS.items():
+        now, step, goal = (getattr(verdict, f"{s}_{name}") for s in ("current", "planned", "recommended"))
+        if not all(map(math.isnan, (now, step, goal))):
+            advised = "no advice" if math.isnan(goal) else cells.setting(name, goal)
+            rows.append((label, cells.setting(name, now), cells.setting(name, step), advised))
+    return rows
