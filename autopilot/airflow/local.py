@@ -114,7 +114,11 @@ def _demo(folder: Path, dags_folder: Path, port: int) -> None:
     print("Running the DAG autopilot_recommend on a synthetic fleet...", file=sys.stderr)
     airflow.command("db", "migrate")
     airflow.command("dags", "test", "autopilot_recommend")
-    subprocess.run([sys.executable, "-m", "autopilot", "show"], env=os.environ | settings, check=True)
+    autopilot, env = [sys.executable, "-m", "autopilot"], os.environ | settings
+    subprocess.run([*autopilot, "show"], env=env, check=True)
+    report = folder / "report.html"
+    subprocess.run([*autopilot, "report", report], env=env, check=True, stdout=subprocess.DEVNULL)
+    print(f"\nOpen the report in a browser: {report}")
 
 
 def _ui(folder: Path, dags_folder: Path, port: int) -> None:

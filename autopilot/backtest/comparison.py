@@ -12,7 +12,7 @@ from autopilot.model.config import Config
 from autopilot.model.costs import Pace
 from autopilot.model.evidence import Profile
 from autopilot.model.sizes import Sizes
-from autopilot.model.units import CPU, HOURS_PER_MONTH, MEMORY, WINDOW_SECONDS
+from autopilot.model.units import CPU, HOURS_PER_MONTH, MEMORY, WINDOW_SECONDS, WINDOWS_PER_HOUR
 from autopilot.scoring.figures import Scorer, summarise
 from autopilot.scoring.trace import Schedule, Trace
 from autopilot.vertical import catalog, profiling
@@ -100,6 +100,40 @@ def compare(bench: Bench, names: Sequence[str], pace: Pace, progress: Callable[[
         schedule=_changes(trace, first),
         warnings=tuple(warnings),
     )
+
+
+def by_container(bench: Bench, recommender: Recommender) -> pd.DataFrame:
+    """A row for each scored container under each policy: ours, current, vpa and krr.
+
+    It counts no evictions, since those depend on which other containers are replayed.
+    """
+    trace, history = bench.trace, bench.trace.history
+    schedules = {
+        "ours": bench.schedule(recommender, "steady"),
+        "current": _constant(bench.current, history.n_hours),
+        "vpa": peers.vpa(history),
+        "krr": peers.krr(history),
+    }
+    parts = []
+    for policy, schedule in schedules.items():
+        request = np.repeat(trace.in_force_by_day(schedule.memory_request, MEMORY), WINDOWS_PER_HOUR, axis=1)
+        days = bench.scorer.days(schedule).assign(overrun=(trace.memory_by_day > request).any(axis=1), n=1)
+        total = days.groupby("container").sum()
+        if policy == "current":
+            total = total[bench.current.request[total.index].max(axis=1) > 0]
+        rows = history.inventory.keys.iloc[total.index].assign(
+            policy=policy,
+            n_days=total["n"],
+            monthly_cost=total["hourly_cost"] / total["n"] * HOURS_PER_MONTH,
+            cpu_slack=total["cpu_idle"] / total["cpu_used"],
+            cpu_unmet=total["cpu_unmet"] / total["cpu_used"],
+            memory_slack=total["memory_idle"] / total["memory_used"],
+            n_overrun_days=total["overrun"],
+            n_oom_days=total["oom_killed"],
+            n_changes=total["changes"].astype(int),
+        )
+        parts.append(rows)
+    return pd.concat(parts, ignore_index=True)
 
 
 def _constant(sizes: Sizes, n_hours: int) -> Schedule:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from autopilot import __version__
-from autopilot.cli import delivery, gitops, hpa, sql, start
+from autopilot.cli import delivery, gitops, hpa, report, sql, start
 from autopilot.cli.options import (
     ConfigFile,
     Format,
@@ -39,6 +39,7 @@ app = typer.Typer(
 
 app.add_typer(start.app)
 app.add_typer(delivery.app)
+app.add_typer(report.app)
 app.add_typer(sql.app)
 app.add_typer(hpa.app, name="hpa")
 app.add_typer(gitops.app, name="gitops")

@@ -68,9 +68,13 @@ def _audit(reader: Reader, _: Mapping[str, str]) -> Reply:
 
 def _plan(reader: Reader, query: Mapping[str, str]) -> Reply:
     plan_id = query.get("id") or plans.LATEST
-    named = reader.runs if plan_id == plans.LATEST else reader.manifests[reader.manifests["run_id"] == plan_id]
+    named = (
+        reader.runs if plan_id == plans.LATEST else reader.manifests[reader.manifests["run_id"] == plan_id]
+    )
     if named.empty:
-        return notice(404, "No such plan", f"There is no plan {plan_id}. The latest is {reader.latest['run_id']}.")
+        return notice(
+            404, "No such plan", f"There is no plan {plan_id}. The latest is {reader.latest['run_id']}."
+        )
     body = plan.body(deliveries.facts(reader, named.iloc[0]), _LINKS)
     return Reply(200, rendering.document(f"Plan {named['run_id'].iloc[0]}", "plan", body, _LINKS))
 
@@ -108,7 +112,10 @@ def _named(reader: Reader, query: Mapping[str, str]) -> WorkloadKey | Reply:
     if len(rows):
         title, text = "Which workload?", f"Several are called {name}."
     else:
-        title, text = "No such workload", f"The latest plan has no workload {name!r} there. It may be new, or gone."
+        title, text = (
+            "No such workload",
+            f"The latest plan has no workload {name!r} there. It may be new, or gone.",
+        )
         close = difflib.get_close_matches(name[:253], everything["workload"].unique())
         rows = everything[everything["workload"].isin(close)].drop_duplicates()
     return notice(404, title, text, [WorkloadKey(*row) for row in rows.head(20).to_numpy()])

@@ -71,7 +71,7 @@ def _sizes(rows: pd.DataFrame, with_goal: bool) -> str:
                 escaped(f"{row.kind} {wording.name(row, with_cluster=True)}"),
                 escaped(row.container),
                 *(wording.size(row, column, with_goal) for column in wording.SIZE_HEADINGS),
-                wording.money(row.recommended_monthly_saving if with_goal else row.planned_monthly_saving),
+                wording.saving(row, with_goal),
                 wording.verdict(row),
                 escaped(" ".join(row.reasons)),
             ]

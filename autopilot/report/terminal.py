@@ -102,7 +102,6 @@ def _hourly(changes: Sequence[Change]) -> list[Text]:
 
 
 def _sizes(rows: pd.DataFrame, with_goal: bool) -> Table:
-    """With the goal shown, the saving is that of the goal."""
     sizes = [c for c in wording.SIZE_HEADINGS if rows.filter(like=c).notna().any(axis=None)]
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for heading in ["#", "Workload", "Container", *(wording.SIZE_HEADINGS[c] for c in sizes)]:
@@ -117,7 +116,7 @@ def _sizes(rows: pd.DataFrame, with_goal: bool) -> Table:
             Text(wording.name(row, with_cluster)),
             Text(wording.printable(row.container)),
             *(Text(wording.size(row, column, with_goal)) for column in sizes),
-            wording.money(row.recommended_monthly_saving if with_goal else row.planned_monthly_saving),
+            wording.saving(row, with_goal),
             Text(verdict, _VERDICT_STYLES[verdict]),
         )
     return table

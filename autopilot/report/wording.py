@@ -18,7 +18,7 @@ SIZE_HEADINGS = {
     "memory_request_bytes": "Memory request",
     "memory_limit_bytes": "Memory limit",
 }
-LEGEND = "Sizes read: now → this step (the goal, where a guardrail stops short of it)."
+LEGEND = "Sizes read: now → this step (the goal, where a guardrail stops short of it). Savings too."
 
 
 def name(row: Any, with_cluster: bool) -> str:
@@ -43,6 +43,12 @@ def money(amount: float) -> str:
         return "-"
     dollars = f"${abs(amount):,.{0 if abs(amount) >= 10 else 2}f}"
     return f"-{dollars}" if amount <= -0.005 else dollars
+
+
+def saving(row: Any, with_goal: bool) -> str:
+    """This step's, and then the goal's where that is another."""
+    step, goal = money(row.planned_monthly_saving), money(row.recommended_monthly_saving)
+    return f"{step} ({goal})" if with_goal and goal not in (step, "-") else step
 
 
 def verdict(row: Any) -> str:

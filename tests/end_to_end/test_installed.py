@@ -68,4 +68,6 @@ def test_the_demo_runs_the_dag_and_prints_the_plan(tmp_path):
     )
     assert "shop/frontend" in printed
     assert "8 containers" in printed
+    assert printed.endswith(f" {tmp_path / 'report.html'}\n")
+    assert "name=frontend" in (tmp_path / "report.html").read_text()
     assert "fleet_guardrails" in (tmp_path / "airflow" / "airflow.log").read_text()

@@ -30,7 +30,9 @@ def of_run(warehouse: Warehouse, manifest: pd.Series) -> Found:
     rows = warehouse.read("verdicts", CONTAINER_KEY, run_id=run_id)
     for table in ("inventory", "recommendations"):
         more = warehouse.read(table, run_id=run_id)
-        rows = rows.merge(more[[*CONTAINER_KEY, *more.columns.difference(rows.columns)]], "left", CONTAINER_KEY)
+        rows = rows.merge(
+            more[[*CONTAINER_KEY, *more.columns.difference(rows.columns)]], "left", CONTAINER_KEY
+        )
     advice = warehouse.read("replica_advice", run_id=run_id)
     troubled = advice[(advice["hpa"] != "") & (advice["problems"].map(len) > 0)]
     extra = {

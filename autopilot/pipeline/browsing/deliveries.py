@@ -67,7 +67,13 @@ def progress(warehouse: Warehouse, changes: Sequence[Change], planned_at: dateti
         *(_Event(a.decided_at, a.change_id, a.decision) for a in answers if a.decided_at >= planned_at),
         *map(_of_outcome, since("outcomes", "recorded_at", planned_at)),
         *(
-            _Event(f.found_at, f.change_id, "verified" if f.verdict == Verdict.SOUND else f.verdict, f.detail, True)
+            _Event(
+                f.found_at,
+                f.change_id,
+                "verified" if f.verdict == Verdict.SOUND else f.verdict,
+                f.detail,
+                True,
+            )
             for f in since("findings", "found_at", planned_at)
         ),
     ]
@@ -98,6 +104,12 @@ def _of_outcome(row: Any) -> _Event:
     elif row.action == Action.ROLLBACK:
         state = "rolled back" if row.status == Status.DONE else "rolling back"
     else:
-        state = "under way" if row.status != Status.DONE else "committed" if row.delivery == Delivery.GIT else "applied"
+        state = (
+            "under way"
+            if row.status != Status.DONE
+            else "committed"
+            if row.delivery == Delivery.GIT
+            else "applied"
+        )
     detail = f"{row.cause} {row.detail}".strip()
     return _Event(row.recorded_at, row.change_id, state, detail, is_made)

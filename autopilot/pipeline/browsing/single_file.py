@@ -36,7 +36,9 @@ def build(context: Context, n_details: int, namespaces: Sequence[str] = ()) -> b
         context.progress("Drawing workloads", done, len(keys))
     scope = f", for {', '.join(namespaces)} alone" if namespaces else ""
     note = f"Written {cells.moment(datetime.now(UTC))} by `autopilot report`{scope}."
-    return rendering.document("Fleet", "", fleet.body(reader.fleet(), links), links, others=pages, notes=[note])
+    return rendering.document(
+        "Fleet", "", fleet.body(reader.fleet(), links), links, others=pages, notes=[note]
+    )
 
 
 def _most_telling(containers: pd.DataFrame) -> list[WorkloadKey]:

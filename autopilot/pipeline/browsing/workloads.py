@@ -26,7 +26,9 @@ def rows_of(rows: pd.DataFrame, keys: Sequence[WorkloadKey]) -> pd.DataFrame:
     return named[pd.MultiIndex.from_frame(named[WORKLOAD_KEY]).isin(keys)]
 
 
-def batches(reader: Reader, keys: Sequence[WorkloadKey], days: int) -> Iterator[tuple[pd.DataFrame, pd.Series, int]]:
+def batches(
+    reader: Reader, keys: Sequence[WorkloadKey], days: int
+) -> Iterator[tuple[pd.DataFrame, pd.Series, int]]:
     """Whole workloads' containers, their row of `extractions`, and how many of the days fit in memory."""
     chosen = rows_of(reader.found.containers, keys).sort_values(CONTAINER_KEY)
     for (run_id, name), rows in chosen.groupby(["run_id", "extraction"]):
@@ -65,7 +67,11 @@ def facts(reader: Reader, keys: Sequence[WorkloadKey], days: int) -> Iterator[wo
                 trail=rows_of(trail, [WorkloadKey(*key)]),
             )
             yield workload.Facts(
-                key=WorkloadKey(*key), containers=rows.iloc[positions], scaling=scalings.get(key), past=past, days=days
+                key=WorkloadKey(*key),
+                containers=rows.iloc[positions],
+                scaling=scalings.get(key),
+                past=past,
+                days=days,
             )
 
 

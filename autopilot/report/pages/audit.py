@@ -44,7 +44,9 @@ def body(facts: Facts, links: Links) -> Markup:
         answers=[
             grids.column("When, UTC", map(cells.moment, answers["decided_at"]), "nowrap"),
             *grids.names(answers),
-            grids.column("Answer", answers["decision"].map(lambda d: d.replace("_", " ")), "badge", choice=True),
+            grids.column(
+                "Answer", answers["decision"].map(lambda d: d.replace("_", " ")), "badge", choice=True
+            ),
             grids.column("By", answers["approver"], choice=True),
             grids.column("Through", answers["channel"]),
             grids.column("Plan", answers["run_id"], "plan"),

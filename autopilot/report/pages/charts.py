@@ -85,7 +85,9 @@ class Chart:
         if math.isfinite(value):
             fits = value <= self.levels[-1]
             path = f"M0 {self._y(value)}H{WIDTH}" if fits else ""
-            self.lines.append(Line(style, f"{label} {self.show(value)}{' (off the scale)' * (not fits)}", path))
+            self.lines.append(
+                Line(style, f"{label} {self.show(value)}{' (off the scale)' * (not fits)}", path)
+            )
 
     def add_steps(self, style: str, label: str, steps: Steps, *, until_last: bool = False) -> None:
         """With `until_last`, it ends where the last value begins."""

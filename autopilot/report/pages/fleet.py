@@ -59,7 +59,9 @@ def body(facts: Facts, links: Links) -> Markup:
     )
     flags = risks.standing(rows)
     at_risk = flags.groupby([rows[column] for column in WORKLOAD_KEY]).any()
-    at_risk = at_risk.loc[risks.severity(at_risk)[lambda s: s > 0].sort_values(ascending=False, kind="stable").index]
+    at_risk = at_risk.loc[
+        risks.severity(at_risk)[lambda s: s > 0].sort_values(ascending=False, kind="stable").index
+    ]
     listed = at_risk.head(N_LISTED)
     by_namespace = money.groupby([rows["cluster"], rows["namespace"]]).sum(min_count=1)
     largest = by_namespace.sort_values("goal", ascending=False).head(N_LISTED)
@@ -92,10 +94,17 @@ def body(facts: Facts, links: Links) -> Markup:
 
 
 def _amounts(rows: pd.DataFrame, key: str, unit: str) -> pd.DataFrame:
-    now, step, goal = (rows[f"{stage}_{key}_request_{unit}"] for stage in ("current", "planned", "recommended"))
+    now, step, goal = (
+        rows[f"{stage}_{key}_request_{unit}"] for stage in ("current", "planned", "recommended")
+    )
     # No request reserves nothing, unless the source does not say what is requested.
     now = now.fillna(0).where(rows["has_sizes"])
-    amounts = {"reserved": now, "used": rows[f"{key}_used"], "step": now - step.fillna(now), "goal": now - goal}
+    amounts = {
+        "reserved": now,
+        "used": rows[f"{key}_used"],
+        "step": now - step.fillna(now),
+        "goal": now - goal,
+    }
     return pd.DataFrame(amounts).mul(rows["replicas"] * rows["reserving_share"], axis=0)
 
 
@@ -108,7 +117,9 @@ def _realised(facts: Facts) -> dict[str, Any]:
     end = max(facts.now.timestamp(), steps[-1][0])
     lead = max((end - steps[0][0]) / 12, DAY_SECONDS / 4)
     levels = charts.round_levels(series.min(), 1.05 * series.max())
-    chart = charts.Chart(steps[0][0] - lead, end + lead / 4, levels, lambda v: f"{'-' * (v < 0)}${abs(v):,.0f}")
+    chart = charts.Chart(
+        steps[0][0] - lead, end + lead / 4, levels, lambda v: f"{'-' * (v < 0)}${abs(v):,.0f}"
+    )
     # A thousand changes in one pixel are drawn as one.
     width = (chart.end_seconds - chart.start_seconds) / charts.WIDTH
     drawn = list({seconds // width: (seconds, value) for seconds, value in steps}.values())

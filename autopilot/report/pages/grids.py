@@ -36,7 +36,9 @@ def column(
 def names(rows: pd.DataFrame) -> list[Column]:
     """The script makes one cell and a link of these."""
     return [
-        column(name.title(), rows[name], "name" if name == "workload" else "hidden", choice=name != "workload")
+        column(
+            name.title(), rows[name], "name" if name == "workload" else "hidden", choice=name != "workload"
+        )
         for name in WORKLOAD_KEY
     ] + [column("Container", rows.get("container", [""] * len(rows)), "hidden")]
 

@@ -116,7 +116,9 @@ def _scaling(rows: pd.DataFrame) -> list[grids.Column]:
         *grids.names(rows),
         grids.column("Verdict", map(replicas.verdict, tuples), "badge", choice=True),
         *(
-            grids.column(replicas.HEADINGS[name], (replicas.cell(row, name, True) for row in tuples), "nowrap")
+            grids.column(
+                replicas.HEADINGS[name], (replicas.cell(row, name, True) for row in tuples), "nowrap"
+            )
             for name in replicas.used_settings(rows)
         ),
         grids.column("Why", map(" ".join, rows["reasons"]), "note"),

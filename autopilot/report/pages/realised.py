@@ -16,7 +16,10 @@ def over_time(trail: pd.DataFrame, containers: pd.DataFrame) -> pd.Series:
     """A month's saving from each moment on, for today's containers at today's prices and replica counts."""
     priced = containers.assign(
         cpu_request_cores=containers["cpu_core_hour"] * HOURS_PER_MONTH * containers["reserving_share"],
-        memory_request_bytes=containers["memory_gib_hour"] / GIB * HOURS_PER_MONTH * containers["reserving_share"],
+        memory_request_bytes=containers["memory_gib_hour"]
+        / GIB
+        * HOURS_PER_MONTH
+        * containers["reserving_share"],
     )
     moves = trail[trail["in_force_at"].notna()].sort_values([*CONTAINER_KEY, "setting", "in_force_at"])
     priced = priced.merge(moves[WORKLOAD_KEY].drop_duplicates())

@@ -53,7 +53,9 @@ def of_usage(past: Past, row: Any, resource: int) -> Chart | None:
         return None
     request, limit = f"{key}_request_{unit}", f"{key}_limit_{unit}"
     values = measured[f"{key}_{unit}"].to_numpy(float)
-    now, goal, cap = (getattr(row, c) for c in (f"current_{request}", f"recommended_{request}", f"current_{limit}"))
+    now, goal, cap = (
+        getattr(row, c) for c in (f"current_{request}", f"recommended_{request}", f"current_{limit}")
+    )
     requests, limits = (past.steps(row.container, setting) for setting in (request, limit))
 
     peak = values.max()
@@ -70,8 +72,12 @@ def of_usage(past: Past, row: Any, resource: int) -> Chart | None:
     _mark_changes(chart, past.trail[(past.trail["container"] == row.container)], [request, limit])
     if resource == MEMORY:
         killed = own[own["oom_kills"] > 0]
-        by_column = killed.groupby(chart.columns_of(_seconds(killed))).agg({"window": "min", "oom_kills": "sum"})
-        kills = [(w * WINDOW_SECONDS, wording.count(math.ceil(n), "OOM kill")) for w, n in by_column.to_numpy()]
+        by_column = killed.groupby(chart.columns_of(_seconds(killed))).agg(
+            {"window": "min", "oom_kills": "sum"}
+        )
+        kills = [
+            (w * WINDOW_SECONDS, wording.count(math.ceil(n), "OOM kill")) for w, n in by_column.to_numpy()
+        ]
         chart.add_marks("kill", kills)
     return chart
 

@@ -3,7 +3,7 @@
 import json
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 from markupsafe import Markup
@@ -35,7 +35,7 @@ class Facts:
 
 
 #: Figures by container and policy, or why there are none.
-Backtest = pd.DataFrame | str
+Backtest: TypeAlias = pd.DataFrame | str
 
 
 def body(facts: Facts, links: Links, backtest: Backtest | None = None) -> Markup:
@@ -131,7 +131,7 @@ def _model(row: Any, resource: int) -> dict[str, Any]:
     }
 
 
-def _scaling_rows(verdict: Any) -> list[tuple[str, ...]]:
+def _scaling_rows(verdict: Any) -> list[tuple[str, str, str, str]]:
     rows = []
     for name, label in replicas.HEADINGS.items():
         now, step, goal = (getattr(verdict, f"{s}_{name}") for s in ("current", "planned", "recommended"))
