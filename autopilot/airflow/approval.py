@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypedDict
 from airflow.providers.standard.operators.hitl import ApprovalOperator
 from airflow.sdk import Param
 from airflow.sdk.definitions.param import ParamsDict
-from airflow.sdk.exceptions import AirflowSkipException
 
 from autopilot.airflow.audience import Audience
+from autopilot.airflow.compat import AirflowSkipException
 from autopilot.model.notices import Notice
 
 LEAVE_OUT = "leave_out"
@@ -72,10 +72,16 @@ class _RecordedApproval(ApprovalOperator):
                 return self._ask(context, request._replace(notice=notice))
         return super().execute_complete(context, event)
 
+    def validate_params_input(self, params_input: Any) -> None:
+        """`_record` has checked it. Airflow would hold it against the DAG's Params, not the request's."""
+
     def _ask(self, context: Any, request: Request) -> Any:
         # Set after templating, so that nothing from a cluster is ever read as Jinja.
         self.subject, self.body = request.notice.subject, request.body
-        self.response_timeout, self.assigned_users = request.timeout, request.approvers
+        self.assigned_users = request.approvers
+        # Older standard providers have only the second.
+        timeout = "response_timeout" if hasattr(self, "response_timeout") else "execution_timeout"
+        setattr(self, timeout, request.timeout)
         self.params = ParamsDict({LEAVE_OUT: _choice_of(request.workloads)} if request.workloads else {})
         # Airflow calls these once the request exists.
         announce: Any = partial(self._audience.tell, notice=request.notice, page="required_actions")

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
-from airflow.sdk import BaseNotifier, conf
-from airflow.sdk.exceptions import AirflowFailException, AirflowSensorTimeout, AirflowTaskTimeout
+from airflow.sdk import BaseNotifier
 
+from autopilot.airflow.compat import AirflowFailException, AirflowSensorTimeout, AirflowTaskTimeout, conf
 from autopilot.model.errors import AutopilotError
 from autopilot.model.notices import Notice
 

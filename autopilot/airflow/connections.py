@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from airflow.sdk import Connection
-from airflow.sdk.exceptions import AirflowNotFoundException
-from pydantic import SecretStr
+from airflow.sdk.log import mask_secret
+from pydantic import SecretStr, TypeAdapter, ValidationError
 
+from autopilot.airflow.compat import AirflowNotFoundException
+from autopilot.airflow.provider import KUBERNETES, PROMETHEUS
 from autopilot.clients.prometheus_sign_in import basic
 from autopilot.model.bigquery import IDENTITIES, BigQuerySettings
 from autopilot.model.config import ClusterSettings, Config
@@ -21,29 +23,77 @@ def with_kubernetes(cluster: ClusterSettings) -> ClusterSettings:
     if connection is None:
         return cluster
     extra = connection.extra_dejson
-    path, text = extra.get("kube_config_path"), extra.get("kube_config")
+    path, given = extra.get("kube_config_path"), extra.get("secret_kube_config") or extra.get("kube_config")
+    if connection.conn_type == KUBERNETES.conn_type and (connection.host or connection.password):
+        if path or given or extra.get("cluster_context"):
+            raise InputError(
+                f"The connection {cluster.connection} has both a server or token and a kubeconfig or "
+                "context. Clear one of the two."
+            )
+        given = _kubeconfig_of(connection, cluster)
+    text = given if not given or isinstance(given, str) else json.dumps(given)
+    if text:
+        mask_secret(text)
     return cluster.updated(
         # An in-cluster connection sets nothing else, and still says that there is a cluster.
         connection=cluster.connection,
         kubeconfig=Path(path) if path else None,
-        kubeconfig_text=SecretStr(text if isinstance(text, str) else json.dumps(text)) if text else None,
+        kubeconfig_text=SecretStr(text) if text else None,
         context=extra.get("cluster_context") or None,
     )
 
 
+def _kubeconfig_of(connection: Any, cluster: ClusterSettings) -> dict[str, Any]:
+    url = _url(connection, "https")
+    # With a part missing, the client would turn to another cluster, or send no identity.
+    if not url or not connection.password:
+        raise InputError(f"The connection {cluster.connection} needs both an API server and a token.")
+    server = {"server": url.get_secret_value().rstrip("/")}
+    if authority := connection.extra_dejson.get("certificate_authority_data"):
+        server["certificate-authority-data"] = authority
+    name = cluster.context or cluster.name
+    return {
+        "current-context": name,
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+        "clusters": [{"name": name, "cluster": server}],
+        "users": [{"name": name, "user": {"token": connection.password.strip()}}],
+    }
+
+
 def with_prometheus(cluster: ClusterSettings) -> ClusterSettings:
-    """An HTTP connection. A password with no login is a bearer token, and the extras are headers."""
+    """Our own type, or HTTP. A password with no login is a bearer token, and the extras are headers."""
     settings = cluster.prometheus
     connection = _find(settings)
     if connection is None:
         return cluster
-    headers = {name: SecretStr(str(value)) for name, value in connection.extra_dejson.items()}
-    settings = settings.updated(url=_url(connection), headers=settings.headers | headers)
+    headers = {name: SecretStr(str(value)) for name, value in _headers(connection).items()}
+    settings = settings.updated(url=_url(connection, "http"), headers=settings.headers | headers)
     if connection.login:
         settings = settings.signed_in_with(basic(connection.login, connection.password or ""))
     elif connection.password:
         settings = settings.signed_in_with(f"Bearer {connection.password}")
     return cluster.updated(prometheus=settings)
+
+
+def _headers(connection: Any) -> dict[str, Any]:
+    # A form saves its empty fields too.
+    headers = {name: value for name, value in connection.extra_dejson.items() if value not in (None, "")}
+    if connection.conn_type != PROMETHEUS.conn_type:
+        return headers
+    if "tenant" in headers:
+        headers["X-Scope-OrgID"] = headers.pop("tenant")
+    given = headers.pop("secret_headers", {})
+    try:
+        secret = TypeAdapter(dict[str, str]).validate_json(
+            given if isinstance(given, str) else json.dumps(given)
+        )
+    except ValidationError:
+        raise InputError(
+            f'Write the headers of the connection {connection.conn_id} as JSON: {{"Name": "text"}}.'
+        ) from None
+    for value in secret.values():
+        mask_secret(value)
+    return headers | secret
 
 
 def with_google(config: Config) -> Config:
@@ -87,7 +137,7 @@ def _google_identity(extra: dict[str, Any]) -> dict[str, Any]:
     return {"key_file": Path(text)}
 
 
-def _url(connection: Any) -> SecretStr | None:
+def _url(connection: Any, default_scheme: str) -> SecretStr | None:
     if not connection.host:
         return None
     scheme, _, rest = connection.host.rpartition("://")
@@ -97,7 +147,7 @@ def _url(connection: Any) -> SecretStr | None:
         scheme = scheme or connection.schema
     else:
         prefix = prefix or connection.schema or ""
-    scheme = scheme or ("https" if connection.conn_type == "https" else "http")
+    scheme = scheme or ("https" if connection.conn_type == "https" else default_scheme)
     port = f":{connection.port}" if connection.port else ""
     return SecretStr(f"{scheme}://{host}{port}/{prefix}")
 

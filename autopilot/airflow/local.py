@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
+from importlib import metadata
 from pathlib import Path
 
 import urllib3
@@ -17,8 +18,12 @@ import urllib3
 from autopilot.model.errors import AutopilotError
 
 START_SECONDS = 180
+#: Before 3.3, an approval waits in the triggerer.
+NEEDS_TRIGGERER = metadata.version("apache-airflow-core").startswith(("3.1.", "3.2."))
 
-_SERVICES = (["api-server"], ["scheduler", "--skip-serve-logs"], ["dag-processor"])
+_SERVICES = [["api-server"], ["scheduler", "--skip-serve-logs"], ["dag-processor"]]
+if NEEDS_TRIGGERER:
+    _SERVICES.append(["triggerer", "--skip-serve-logs"])
 
 
 def hostname() -> str:
@@ -33,7 +38,7 @@ class LocalAirflow:
         self.log_file = self.home / "airflow.log"
         # Settings meant for a real Airflow, such as its database, must not leak into this one.
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW__")}
-        self._env = inherited | {
+        self.env = inherited | {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "AIRFLOW_HOME": str(self.home),
             "AIRFLOW_CONFIG": str(self.home / "airflow.cfg"),
@@ -78,7 +83,7 @@ class LocalAirflow:
         with self.log_file.open("ab") as log:
             return subprocess.Popen(
                 [sys.executable, "-m", "airflow", *arguments],
-                env=self._env,
+                env=self.env,
                 cwd=self.home,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

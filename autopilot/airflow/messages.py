@@ -3,8 +3,7 @@
 import html
 from dataclasses import dataclass
 
-from airflow.sdk.log import redact  # type: ignore[attr-defined]
-
+from autopilot.airflow.compat import redact
 from autopilot.model.notices import Notice
 from autopilot.model.text import printable
 

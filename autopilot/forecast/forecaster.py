@@ -129,5 +129,8 @@ def _calibrated(forest: Forest, held_out: _Examples, share: float) -> Forest:
     forest = replace(forest, leaves=np.maximum(forest.leaves, [-np.inf, MIN_SPREAD]))
     median, spread = forest.predict(held_out.table)
     errors = (held_out.outcomes - median[:, None]) / spread[:, None]
-    stretch = np.quantile(errors, share, weights=held_out.weights, method="inverted_cdf")
+    # np.quantile takes weights only from NumPy 2, and an existing Airflow may be held to 1.26.
+    order = np.argsort(errors, axis=None)
+    covered = np.cumsum(held_out.weights.ravel()[order], dtype=np.float64)
+    stretch = errors.ravel()[order[np.searchsorted(covered / covered[-1], share)]]
     return replace(forest, leaves=forest.leaves * [1, np.clip(stretch, *STRETCH_RANGE)])

@@ -5,9 +5,11 @@ from urllib.parse import quote, unquote
 
 import urllib3
 
+from autopilot.airflow.local import NEEDS_TRIGGERER
 from tests.support.processes import wait_for
 
 RUN_SECONDS = 300
+ASKING = "deferred" if NEEDS_TRIGGERER else "awaiting_input"
 _ENDED = ("success", "failed", "skipped", "upstream_failed")
 
 
@@ -25,8 +27,8 @@ class AirflowApi:
     def __init__(self, local, user="admin"):
         self.local = local
         login = {"username": user, "password": local.password(user)}
-        token = urllib3.request("POST", f"{local.url}/auth/token", json=login).json()["access_token"]
-        self._headers = {"Authorization": f"Bearer {token}"}
+        self.token = urllib3.request("POST", f"{local.url}/auth/token", json=login).json()["access_token"]
+        self._headers = {"Authorization": f"Bearer {self.token}"}
 
     def __call__(self, method, path, body=None):
         reply = urllib3.request(
@@ -69,10 +71,10 @@ class AirflowApi:
         assert cleared["total_entries"] == 1
 
     def question(self, run, name="approval"):
-        return self("GET", _question_path(run, self.reach(run, name, "awaiting_input")))
+        return self("GET", _question_path(run, self.reach(run, name, ASKING)))
 
     def answer(self, run, option, name="approval", **form):
-        task = self.reach(run, name, "awaiting_input")
+        task = self.reach(run, name, ASKING)
         # Airflow fails a task that is answered before the scheduler has heard that its process is gone.
         self._poll(f"the process of {name} to exit", lambda: self._has_exited(task))
         self("PATCH", _question_path(run, task), {"chosen_options": [option], "params_input": form})

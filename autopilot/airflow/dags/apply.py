@@ -63,6 +63,6 @@ def apply_dag(
         )
         approval >> waves(ticket=ticket)
 
-    with new_dag(options, dag_options, on_failure_callback=audience.tell_failure) as dag:
+    with new_dag(options, dag_options, pods, on_failure_callback=audience.tell_failure) as dag:
         release.expand(ticket=open_releases())
     return dag

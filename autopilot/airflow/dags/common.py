@@ -1,24 +1,32 @@
 """What the DAGs share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
-from airflow.sdk import DAG, Asset, Param
+from airflow.sdk import DAG, Asset, Param, get_current_context
 
 from autopilot.airflow import tasks
 from autopilot.airflow.audience import Audience
 from autopilot.airflow.pods.launching import Pods, TasksInPods
+from autopilot.airflow import links
 
 #: Updated whenever a plan holds changes. The event's `extra` names the plan.
 PLAN_ASSET = Asset(name="autopilot_plan", uri="x-autopilot://plan")
+
+#: The default argument in which a DAG tells the API server of its config file. No operator reads it.
+CONFIG_KEY = "autopilot_config"
 
 # Every stage is safe to repeat. The clients have already retried what passes in seconds.
 _RETRY = {"retries": 1, "retry_delay": timedelta(minutes=1)}
 
 
-def new_dag(own: dict[str, Any], users: dict[str, Any], **callbacks: Callable[[Any], object]) -> DAG:
+@contextmanager
+def new_dag(
+    own: dict[str, Any], users: dict[str, Any], pods: Pods | None, **callbacks: Callable[[Any], object]
+) -> Iterator[DAG]:
     """The user's options replace ours, but their `default_args` and task callbacks add to ours."""
     default_args = _RETRY | own.get("default_args", {}) | (users.get("default_args") or {})
     for name, callback in callbacks.items():
@@ -29,14 +37,19 @@ def new_dag(own: dict[str, Any], users: dict[str, Any], **callbacks: Callable[[A
         "catchup": False,
         "tags": ["autopilot"],
     }
-    return DAG(**common | own | users | {"default_args": default_args})
+    with DAG(**common | own | users | {"default_args": default_args}) as dag:
+        yield dag
+    # Pods are for an Airflow that lacks the package, and so the pages.
+    if not pods:
+        for task in dag.tasks:
+            links.lead(task)
 
 
 def tasks_of(dag: str, config: str | None, audience: Audience, pods: Pods | None) -> Callable[[], Any]:
     """A running task calls this for the object whose methods do the DAG's work, here or in pods."""
     if pods:
         return partial(TasksInPods, pods, dag, config, audience)
-    return lambda: tasks.load(dag)(config, audience)
+    return lambda: tasks.load(dag)(config, audience, linked_task=get_current_context()["task"])
 
 
 def optional_text(title: str, description: str) -> Param:

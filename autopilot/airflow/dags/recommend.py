@@ -6,7 +6,7 @@ from typing import Any
 from airflow.sdk import DAG, Metadata, Param, TriggerRule, task
 
 from autopilot.airflow.audience import Audience, Notifiers, TeamNotifiers
-from autopilot.airflow.dags.common import PLAN_ASSET, new_dag, tasks_of
+from autopilot.airflow.dags.common import CONFIG_KEY, PLAN_ASSET, new_dag, tasks_of
 from autopilot.airflow.pods.launching import Pods
 
 
@@ -30,6 +30,7 @@ def recommend_dag(
         "description": "Sizes every container, checks the sizes and publishes a plan. It changes nothing.",
         "schedule": "@hourly",
         "max_active_runs": 1,
+        "default_args": {CONFIG_KEY: str(config)} if config else {},
         "params": {"clusters": _names("Clusters"), "namespaces": _names("Namespaces")},
     }
 
@@ -71,7 +72,7 @@ def recommend_dag(
     def report_failures(plan_id: str) -> None:
         tasks().fail_if_incomplete(plan_id)
 
-    with new_dag(options, dag_options, on_failure_callback=audience.tell_failure) as dag:
+    with new_dag(options, dag_options, pods, on_failure_callback=audience.tell_failure) as dag:
         shards, plan_id = list_shards(), fleet_guardrails()
         extract.expand(cluster=list_clusters()) >> fit_fleet_models() >> shards
         recommend.expand(shard=shards) >> workload_guardrails.expand(shard=shards) >> plan_id

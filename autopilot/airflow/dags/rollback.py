@@ -51,7 +51,7 @@ def rollback_dag(
     def finish(found: list[Any] | None) -> bool:
         return not found or tasks().finish(found)
 
-    with new_dag(options, dag_options, on_failure_callback=audience.tell_failure) as dag:
+    with new_dag(options, dag_options, pods, on_failure_callback=audience.tell_failure) as dag:
         found: Any = find_changes()
         # The sensor runs even after a refusal, so `restored` is what lets that refusal fail the run.
         restore(found) >> [finish(found), EmptyOperator(task_id="restored")]

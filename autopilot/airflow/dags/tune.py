@@ -33,7 +33,7 @@ def tune_dag(
     def search() -> str:
         return tasks().search()
 
-    with new_dag(options, dag_options, on_failure_callback=audience.tell_failure) as dag:
+    with new_dag(options, dag_options, pods, on_failure_callback=audience.tell_failure) as dag:
         tuning_id: Any = search()
         TuningApproval(
             task_id="approval", tasks=tasks, audience=audience, tuning_id=tuning_id, assigned_users=approvers

@@ -52,7 +52,7 @@ def watch_dag(
             repeats.remember(context)
 
     with new_dag(
-        options, dag_options, on_failure_callback=tell_new_failure, on_success_callback=repeats.forget
+        options, dag_options, pods, on_failure_callback=tell_new_failure, on_success_callback=repeats.forget
     ) as dag:
         watch.expand(cluster=list_clusters())
     return dag

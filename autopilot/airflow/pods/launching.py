@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from airflow.sdk import Variable, get_current_context
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from autopilot.airflow.compat import AirflowFailException, AirflowSkipException
 
 from autopilot import __version__
 from autopilot.airflow.approval import UnclearReplyError

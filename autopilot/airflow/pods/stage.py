@@ -6,8 +6,8 @@ from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
-from airflow.sdk.log import redact  # type: ignore[attr-defined]
+from autopilot.airflow.compat import AirflowFailException, AirflowSkipException
+from autopilot.airflow.compat import redact
 
 from autopilot import __version__
 from autopilot.airflow import sharing, tasks

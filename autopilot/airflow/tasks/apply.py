@@ -4,11 +4,10 @@ import logging
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from airflow.sdk.exceptions import AirflowFailException
-
-from autopilot.airflow import connections
+from autopilot.airflow import connections, links
 from autopilot.airflow.approval import LEAVE_OUT, Reply, Request, Ticket, UnclearReplyError
 from autopilot.airflow.audience import TEAM_KEY
+from autopilot.airflow.compat import AirflowFailException
 from autopilot.airflow.tasks.base import Tasks, answer_of
 from autopilot.model.errors import InputError
 from autopilot.model.notices import Notice
@@ -40,11 +39,14 @@ class ApplyTasks(Tasks):
         clusters = sorted({change.cluster for change in changes})
         warnings = [why for name in clusters if (why := waves.why_unwatched(self._context, name))]
         subject = markdown.approval_subject(plan, changes, release.team)
+        body = markdown.approval_body(plan, changes, warnings)
+        if self._linked_task:
+            body = f"[See the usage and the risk in Autopilot]({links.address('plan', id=plan.id)})\n\n{body}"
         # Counted from the opening, as the stages count it, so that asking again never extends it.
         time_left = release.opened_at + self._approval_timeout - datetime.now(UTC)
         return Request(
             notice=Notice("approval", subject, (*warnings, *_workloads(release)), release.team),
-            body=markdown.approval_body(plan, changes, warnings),
+            body=body,
             timeout=max(time_left, timedelta(seconds=1)),
             approvers=self._approvers(release.team, fallback_approvers),
             workloads=_workloads(release),
@@ -69,6 +71,7 @@ class ApplyTasks(Tasks):
     def _release(self, release_id: str) -> Release:
         release = releases.load(self._context, release_id)
         self._airflow[TEAM_KEY] = release.team
+        self._link_to("plan", id=release.plan.id)
         return release
 
     def _approvers(self, team: str, fallback: list[Any] | None) -> list[Any] | None:

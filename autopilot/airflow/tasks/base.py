@@ -7,15 +7,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from airflow.sdk import get_current_context
 
-from autopilot.airflow import connections, sharing
+from autopilot.airflow import links, settings, sharing
 from autopilot.airflow.approval import Reply
 from autopilot.airflow.audience import Audience
-from autopilot.model import config as configuration
 from autopilot.model.changes import Decision
 from autopilot.model.config import ClusterSettings, Config
 from autopilot.model.notices import Notice
@@ -30,22 +28,21 @@ log = logging.getLogger(__name__)
 
 
 class Tasks:
+    #: Where the task's link leads, until it knows of a plan.
+    _PAGE = ""
+
     def __init__(
         self,
         config_file: str | None,
         audience: Audience | None = None,
         open_warehouse: Callable[[Config], Warehouse] = sharing.open_shared,
+        linked_task: Any = None,
     ) -> None:
-        path, warehouse = (
-            config_file or os.environ.get("AUTOPILOT_CONFIG"),
-            os.environ.get("AUTOPILOT_WAREHOUSE"),
-        )
-        config = configuration.load(
-            Path(path) if path else None,
-            warehouse=warehouse,
-        )
-        if config.usage_bigquery or config.warehouse.startswith("bigquery://"):
-            config = connections.with_google(config)
+        """`linked_task` is the running task, if its Airflow has the pages to link to."""
+        self._linked_task = linked_task
+        # A mapped task has lost the link that it was given at parse time.
+        self._link_to(self._PAGE)
+        config = settings.load(config_file or os.environ.get("AUTOPILOT_CONFIG"))
         self._context = Context(config, open_warehouse(config), _log_progress)
         self._audience = audience or Audience()
 
@@ -68,7 +65,12 @@ class Tasks:
             for notice in notices:
                 self._audience.tell(self._airflow, notice)
 
+    def _link_to(self, page: str, **query: str) -> None:
+        if self._linked_task:
+            links.lead(self._linked_task, page, **query)
+
     def _plan(self, plan_id: str) -> Plan:
+        self._link_to("plan", id=plan_id)
         return plans.load(self._context.warehouse, plan_id)
 
     @property

@@ -4,9 +4,8 @@ import logging
 from dataclasses import replace
 from typing import Any
 
-from airflow.sdk.exceptions import AirflowSkipException
-
 from autopilot.airflow import connections
+from autopilot.airflow.compat import AirflowSkipException
 from autopilot.airflow.tasks.base import Tasks
 from autopilot.model.errors import AutopilotError, InputError
 from autopilot.pipeline import check, extract, learn, maintain, recommend, roll_up

@@ -4,9 +4,8 @@ import logging
 from collections.abc import Callable
 from typing import TypedDict
 
-from airflow.sdk.exceptions import AirflowFailException
-
 from autopilot.airflow import connections
+from autopilot.airflow.compat import AirflowFailException
 from autopilot.airflow.tasks.base import Tasks
 from autopilot.model.changes import Action, Outcome, Status
 from autopilot.model.errors import InputError

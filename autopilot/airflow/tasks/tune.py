@@ -3,9 +3,8 @@
 import logging
 from typing import Any
 
-from airflow.sdk.exceptions import AirflowSkipException
-
 from autopilot.airflow.approval import Reply, Request
+from autopilot.airflow.compat import AirflowSkipException
 from autopilot.airflow.tasks.base import Tasks, answer_of
 from autopilot.model.errors import TooLittleHistoryError
 from autopilot.model.notices import Notice

@@ -10,6 +10,8 @@ log = logging.getLogger(__name__)
 
 
 class WatchTasks(Tasks):
+    _PAGE = "audit"
+
     def list_clusters(self) -> list[str]:
         config = self._context.config
         # Under a BigQuery source, the default connection may be all that says there is a cluster.

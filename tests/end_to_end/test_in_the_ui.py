@@ -1,0 +1,152 @@
+"""From a connection's form to an approved change, in Airflow's real UI. Screenshots land in the test's folder."""
+
+import base64
+import json
+import re
+from pathlib import Path
+from urllib.parse import quote
+
+import pytest
+from playwright.sync_api import expect
+
+from autopilot.airflow.local import LocalAirflow
+from tests.support import browser
+from tests.support.airflow import AirflowApi
+from tests.support.manifests import workload
+from tests.support.processes import free_port, wait_for
+from tests.support.prometheus import History
+from tests.support.proxy import proxy
+
+pytestmark = pytest.mark.slow
+
+TOKEN = "prometheus-token-hunter2"
+DAG_FILE = """
+from autopilot.airflow import dags  # Airflow DAGs
+
+shared = {{"config": {config!r}, "default_args": {{"retries": 0, "poke_interval": 15}}}}
+apply, rollback = dags.apply_dag(**shared), dags.rollback_dag(**shared)
+recommend, watch = dags.recommend_dag(schedule=None, **shared), dags.watch_dag(schedule=None, **shared)
+"""
+
+
+@pytest.fixture
+def airflow(autopilot, tmp_path):
+    (tmp_path / "dags").mkdir()
+    (tmp_path / "dags" / "dags.py").write_text(DAG_FILE.format(config=str(autopilot.config_file)))
+    settings = {"AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False"}
+    local = LocalAirflow(tmp_path / "home", tmp_path / "dags", free_port(), settings)
+    with local.serving():
+        api = AirflowApi(local)
+        wait_for(lambda: api("GET", "/dags")["total_entries"] == 4, "the DAGs to load", 180)
+        yield api
+
+
+@pytest.fixture
+def page(chromium, airflow):
+    expect.set_options(timeout=60_000)
+    with browser.tab(chromium, base_url=airflow.local.url) as page:
+        page.set_default_timeout(90_000)
+        page.goto("/")
+        page.locator("input[name=username]").fill("admin")
+        page.locator("input[name=password]").fill(airflow.local.password())
+        page.locator("button[type=submit]").click()
+        page.get_by_role("link", name="Autopilot", exact=True).wait_for()
+        yield page
+
+
+def shown(page):
+    return page.frame_locator("iframe[title=Autopilot]").locator("body")
+
+
+def in_ui(run):
+    return run.replace("/dagRuns/", "/runs/")
+
+
+def add_prometheus_by_form(page, url):
+    page.goto("/connections")
+    page.get_by_role("button", name="Add Connection").click()
+    page.locator("input[name=connection_id]").fill("autopilot_prometheus")
+    page.get_by_role("dialog").get_by_role("combobox").fill("autopilot")
+    page.get_by_role("option", name=re.compile("prometheus", re.I)).click()
+    page.get_by_role("dialog").get_by_label("URL", exact=True).fill(url)
+    page.get_by_role("dialog").get_by_label("Password or token").fill(TOKEN)
+    page.get_by_role("button", name="Extra Fields", exact=True).click()
+    page.locator("[name=element_tenant]").fill("shop")
+
+
+def add_kubernetes(airflow, cluster):
+    kubeconfig = json.loads(cluster.kubeconfig("applier").read_text())
+    server, token = kubeconfig["clusters"][0]["cluster"], kubeconfig["users"][0]["user"]["token"]
+    authority = base64.b64encode(Path(server["certificate-authority"]).read_bytes()).decode()
+    connection = {"connection_id": "autopilot_kubernetes", "conn_type": "autopilotkubernetes"}
+    extra = json.dumps({"certificate_authority_data": authority, "secret_kube_config": None})
+    airflow(
+        "POST", "/connections", connection | {"host": server["server"], "password": token, "extra": extra}
+    )
+    return token
+
+
+def test_from_the_forms_through_the_links_to_an_approved_change(
+    airflow, page, autopilot, cluster, namespace, serve, tmp_path
+):
+    def needs_both(request):
+        sent = request.headers.get("authorization"), request.headers.get("x-scope-orgid")
+        return None if sent == (f"Bearer {TOKEN}", "shop") else (401, b"")
+
+    def photograph(name):
+        page.screenshot(path=tmp_path / f"{name}.png", animations="disabled")
+
+    autopilot.configure(namespaces=[namespace], waves={"soak_minutes": 0})
+    page.get_by_role("link", name="Autopilot", exact=True).click()
+    expect(shown(page)).to_contain_text("Run the DAG autopilot_recommend")
+    photograph("no-warehouse")
+
+    history, bodies = History(scrape_seconds=120), {}
+    for name in ("cart", "search"):
+        bodies[name] = cluster.create(workload(namespace, name))
+        cluster.roll_out(bodies[name])
+        history.workload(namespace, name, "Deployment")
+    cluster_token = add_kubernetes(airflow, cluster)
+    with proxy(serve(history), needs_both) as prometheus:
+        add_prometheus_by_form(page, prometheus.url)
+        photograph("form")
+        page.get_by_role("button", name="Save").click()
+        wait_for(lambda: airflow("GET", "/connections/autopilot_prometheus"), "the form to be saved")
+        watch, recommend = airflow.trigger("autopilot_watch"), airflow.trigger("autopilot_recommend")
+        assert [airflow.finish(run)[0] for run in (watch, recommend)] == ["success"] * 2
+    plan_id = autopilot.table("plans")["run_id"].item()
+
+    page.goto(f"{in_ui(recommend)}/tasks/fleet_guardrails/details")
+    link = page.locator(f"a[href*='{quote(plan_id)}']", has_text="Autopilot")
+    link.wait_for()
+    photograph("task")
+    page.goto(link.get_attribute("href"))
+    expect(shown(page)).to_contain_text(plan_id)
+
+    (run,) = wait_for(lambda: airflow.runs("autopilot_apply"), "the plan's apply")
+    airflow.question(run, "approval no team")
+    page.goto(f"{in_ui(run)}/tasks/release.approval/mapped/0/required_actions")
+    link = page.get_by_role("link", name="in Autopilot")
+    link.wait_for()
+    photograph("request")
+    assert link.get_attribute("href").endswith(f"plan?id={plan_id}")
+
+    airflow.answer(run, "Approve", "approval no team", leave_out=[f"default/{namespace}/Deployment/search"])
+    wait_for(lambda: cluster.resources(bodies["cart"])["requests"]["cpu"] == "500m", "the change", 300)
+    cluster.roll_out(bodies["cart"])
+    assert airflow.finish(run)[0] == "success"
+    assert cluster.resources(bodies["search"])["requests"]["cpu"] == "1"
+
+    for theme in ("light", "dark"):
+        # Airflow's own choice wins over the system's, which stays light.
+        page.evaluate("theme => localStorage.setItem('theme', theme)", theme)
+        for name, path in {"fleet": "", "plan": f"plan?id={plan_id}", "audit": "audit"}.items():
+            page.goto(f"/plugin/autopilot/autopilot/{path}")
+            expect(shown(page)).to_contain_text("cart")
+            photograph(f"{name}-{theme}")
+            red = shown(page).evaluate("body => parseInt(getComputedStyle(body).color.slice(4))")
+            assert (red > 128) == (theme == "dark")
+
+    logs = "".join(path.read_text() for path in airflow.local.home.rglob("*.log"))
+    assert not [secret for secret in (TOKEN, cluster_token) if secret in logs]
+    assert not [problem for problem in page.problems if "Policy" in problem or "asked for" in problem]
