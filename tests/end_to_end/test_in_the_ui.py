@@ -1,4 +1,4 @@
-"""From a connection's form to an approved change, in Airflow's real UI. Screenshots land in the test's folder."""
+"""From a connection's form to an approved change, in Airflow's real UI. Screenshots go to its folder."""
 
 import base64
 import json
