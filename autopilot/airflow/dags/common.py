@@ -8,10 +8,9 @@ from typing import Any
 
 from airflow.sdk import DAG, Asset, Param, get_current_context
 
-from autopilot.airflow import tasks
+from autopilot.airflow import links, tasks
 from autopilot.airflow.audience import Audience
 from autopilot.airflow.pods.launching import Pods, TasksInPods
-from autopilot.airflow import links
 
 #: Updated whenever a plan holds changes. The event's `extra` names the plan.
 PLAN_ASSET = Asset(name="autopilot_plan", uri="x-autopilot://plan")

@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any
 
 from airflow.sdk import Variable, get_current_context
-from autopilot.airflow.compat import AirflowFailException, AirflowSkipException
 
 from autopilot import __version__
 from autopilot.airflow.approval import UnclearReplyError
 from autopilot.airflow.audience import TEAM_KEY, Audience
+from autopilot.airflow.compat import AirflowFailException, AirflowSkipException
 from autopilot.airflow.pods import wire
 from autopilot.model.errors import AutopilotError
 from autopilot.model.text import digest

@@ -6,13 +6,11 @@ from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
-from autopilot.airflow.compat import AirflowFailException, AirflowSkipException
-from autopilot.airflow.compat import redact
-
 from autopilot import __version__
 from autopilot.airflow import sharing, tasks
 from autopilot.airflow.approval import UnclearReplyError
 from autopilot.airflow.audience import TEAM_KEY, Audience
+from autopilot.airflow.compat import AirflowFailException, AirflowSkipException, redact
 from autopilot.airflow.pods import wire
 from autopilot.model.config import Config
 from autopilot.model.errors import AutopilotError
