@@ -37,11 +37,15 @@ FLEET = (
 
 
 def write(path: Path, now: datetime, seed: int = 0) -> None:
+    rows(now, seed).to_parquet(path, index=False)
+
+
+def rows(now: datetime, seed: int = 0) -> pd.DataFrame:
     rng = np.random.default_rng(seed)
     pods = [
         _pod(sample, replica, window_of(now), rng) for sample in FLEET for replica in range(sample.replicas)
     ]
-    pd.concat(pods).to_parquet(path, index=False)
+    return pd.concat(pods)
 
 
 def _pod(sample: Sample, replica: int, end_window: int, rng: np.random.Generator) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """The command that a pod runs: one method of `tasks`, with what it needs of Airflow taken from the call."""
 
 import logging
+import signal
 import sys
 from dataclasses import replace
 from types import SimpleNamespace
@@ -99,4 +100,6 @@ def _masked(text: str) -> str:
 
 
 if __name__ == "__main__":
+    # The first process of a container ignores SIGTERM unless it has a handler. This one frees the Lease.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.exit(main(*sys.argv[1:]))
