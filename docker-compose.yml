@@ -34,6 +34,8 @@ x-airflow: &airflow
     AIRFLOW__CORE__LOAD_EXAMPLES: "False"
     AIRFLOW__CORE__PARALLELISM: "4"
     AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg://airflow@postgres:5432/airflow
+    # The default of 5 s fails tasks on a busy machine.
+    AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT: "60"
 
 services:
   # Makes the passwords and the fleet's history, unless an earlier start has.

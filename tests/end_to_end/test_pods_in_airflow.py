@@ -1,6 +1,7 @@
 """Pod mode from end to end, in an Airflow that does not have Autopilot installed."""
 
 import json
+import os
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -33,8 +34,18 @@ SHARED = """
 from airflow.providers.smtp.notifications.smtp import SmtpNotifier
 
 mail = SmtpNotifier(to="shop@example.test", subject="{{ notice.subject }}", html_content="{{ notice.html }}")
-shared = {"default_args": {"retries": 0, "poke_interval": 10}, "team_notifiers": {"shop": mail}}
+shared = {"default_args": {"retries": 0, "poke_interval": 20}, "team_notifiers": {"shop": mail}}
 IMAGE ="""
+# Spares each task the seconds that the provider takes to load.
+EXECUTOR = """
+from airflow.executors.local_executor import LocalExecutor
+
+class Executor(LocalExecutor):
+    def start(self):
+        import airflow.providers.cncf.kubernetes.operators.pod
+        import airflow.sdk.execution_time.task_runner
+        super().start()
+"""
 
 
 def _bare_python(folder):
@@ -61,9 +72,16 @@ def site(cluster, tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     _write_dags(folder)
     python = _bare_python(folder / "venv")
-    with played.playing(cluster, tmp_path_factory.mktemp("node")) as kubelet, inboxes() as seen:
+    (folder / "preloading.py").write_text(EXECUTOR)
+    with (
+        mock.patch.dict(os.environ, AIRFLOW_HOME=str(folder / "home-of-the-forks")),
+        played.playing(cluster, tmp_path_factory.mktemp("node"), played.forked) as kubelet,
+        inboxes() as seen,
+    ):
         settings = seen.connections | {
-            "PYTHONPATH": "",
+            "PYTHONPATH": str(folder),
+            "AIRFLOW__CORE__EXECUTOR": "preloading.Executor",
+            "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "60",
             "AIRFLOW_CONN_KUBERNETES_DEFAULT": kubelet.airflow_connection(),
             "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
             "AIRFLOW__CORE__HOSTNAME_CALLABLE": "socket.gethostname",

@@ -6,7 +6,9 @@ image and isolates nothing. A volume becomes a folder, and only the variables ar
 
 import base64
 import json
+import multiprocessing
 import os
+import runpy
 import re
 import ssl
 import subprocess
@@ -17,9 +19,12 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
+import kubernetes.config
 import yaml
+from kubernetes.config import kube_config
 
 from autopilot.model.errors import ServerError
 from tests.support.manifests import manifest
@@ -28,15 +33,49 @@ from tests.support.processes import ROOT
 NAMESPACE, NODE = "autopilot", "played"
 _PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 _PYTHON = sys.executable
+_PRELOADED = [
+    *(f"autopilot.airflow.tasks.{dag}" for dag in ("apply", "recommend", "rollback", "tune", "watch")),
+    *("autopilot.warehouse.delta", "kubernetes.utils.quantity", "numba", "sklearn.ensemble", __name__),
+]
 
 
 def _now():
     return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
 
 
+def spawned(words, env, log):
+    with log.open("wb") as file:
+        return subprocess.Popen(words, env=env, cwd="/", stdout=file, stderr=file)
+
+
+def forked(words, env, log):
+    """For `python -m`: forks a process that has the libraries loaded, which saves seconds for each pod."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(_PRELOADED)
+    process = context.Process(target=_run_module, args=(words, env, log))
+    process.start()
+    return SimpleNamespace(
+        terminate=process.terminate, kill=process.kill, wait=lambda: process.join() or process.exitcode
+    )
+
+
+def _run_module(words, env, log):
+    assert words[:2] == ["python", "-m"]
+    os.environ.clear()
+    os.environ.update(env)
+    # The client read this variable when it loaded.
+    for module in (kube_config, kubernetes.config):
+        module.KUBE_CONFIG_DEFAULT_LOCATION = env["KUBECONFIG"]
+    with log.open("wb") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    sys.argv = words[2:]
+    runpy.run_module(words[2], run_name="__main__")
+
+
 class Kubelet:
-    def __init__(self, cluster, folder):
-        self.cluster, self.folder = cluster, folder
+    def __init__(self, cluster, folder, start):
+        self.cluster, self.folder, self._start = cluster, folder, start
         #: Every pod that was started, its process, and its log as pairs of a time and a line.
         self.pods, self.processes, self.logs = {}, {}, {}
         self.ended = {}
@@ -91,14 +130,12 @@ class Kubelet:
             for word in container["command"] + container.get("args", [])
         ]
         of_image = {"PATH": f"{Path(_PYTHON).parent}:{os.defpath}", "PYTHONPATH": str(ROOT)}
-        process = self.processes[name] = subprocess.Popen(
-            words, env=env | of_image, cwd="/", stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-        )
+        log = self.folder / name / "log"
+        process = self.processes[name] = self._start(words, env | of_image, log)
         self._report(pod, "Running", {"running": {"startedAt": _now()}})
-        with process:
-            for line in process.stdout:
-                self.logs[name].append((_now(), line))
-        code = process.returncode if process.returncode >= 0 else 128 - process.returncode
+        status = process.wait()
+        self.logs[name] = [(_now(), line) for line in log.read_bytes().splitlines(keepends=True)]
+        code = status if status >= 0 else 128 - status
         end = {"exitCode": code, "reason": "Error" if code else "Completed", "finishedAt": _now()}
         self._report(pod, "Failed" if code else "Succeeded", {"terminated": end})
         self.ended[name].set()
@@ -182,9 +219,9 @@ def _install(cluster):
 
 
 @contextmanager
-def playing(cluster, folder):
+def playing(cluster, folder, start=spawned):
     _install(cluster)
-    kubelet, stop = Kubelet(cluster, folder), threading.Event()
+    kubelet, stop = Kubelet(cluster, folder, start), threading.Event()
     with _log_server(kubelet) as server, ThreadPoolExecutor(2) as pool:
         status = {
             "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
