@@ -8,8 +8,8 @@ import base64
 import json
 import multiprocessing
 import os
-import runpy
 import re
+import runpy
 import ssl
 import subprocess
 import sys
@@ -22,9 +22,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
-import kubernetes.config
 import yaml
-from kubernetes.config import kube_config
 
 from autopilot.model.errors import ServerError
 from tests.support.manifests import manifest
@@ -63,9 +61,6 @@ def _run_module(words, env, log):
     assert words[:2] == ["python", "-m"]
     os.environ.clear()
     os.environ.update(env)
-    # The client read this variable when it loaded.
-    for module in (kube_config, kubernetes.config):
-        module.KUBE_CONFIG_DEFAULT_LOCATION = env["KUBECONFIG"]
     with log.open("wb") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
