@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from autopilot.cli.options import KubeContext, path_option
+from autopilot.cli.options import (
+    ConfigFile,
+    Kubeconfig,
+    KubeContext,
+    Namespaces,
+    PlainFormat,
+    PlainOutput,
+    WarehouseLocation,
+    path_option,
+)
 
 app = typer.Typer()
 
@@ -42,6 +51,38 @@ def init(
         print(pod_dags.next_steps(folder / scaffold.CONFIG_NAME, dags))
     else:
         print(scaffold.next_steps(folder, dags, knows_prometheus=bool(prometheus)))
+
+
+@app.command()
+def doctor(
+    prometheus: Annotated[str | None, typer.Option(metavar="URL", help="Check this Prometheus.")] = None,
+    bigquery: Annotated[str | None, typer.Option(metavar="TABLE", help="Check this table of usage.")] = None,
+    usage: Annotated[Path | None, path_option("Check this usage file.")] = None,
+    selector: Annotated[str | None, typer.Option(help='Matchers for every query: cluster="east".')] = None,
+    namespace: Namespaces = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on a warning too.")] = False,
+    timeout: Annotated[
+        float,
+        typer.Option(min=0.1, max=3600, metavar="SECONDS", help="The wait for a server's first answer."),
+    ] = 10,
+    output: PlainFormat = PlainOutput.TABLE,
+    config: ConfigFile = None,
+    warehouse: WarehouseLocation = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Check the config, Prometheus, the clusters and the warehouse, and say how to fix each gap."""
+    from autopilot.cli import doctor, settings
+    from autopilot.pipeline.doctor.settings import read
+
+    loaded, of_config = read(config, warehouse=warehouse, namespaces=namespace or None)
+    if loaded:
+        loaded = settings.with_source(
+            settings.with_cluster(loaded, kubeconfig, context), prometheus, selector, usage, bigquery
+        )
+    sections = doctor.examine(loaded, of_config, timeout)
+    doctor.show(sections, output)
+    doctor.leave(doctor.exit_code(sections, strict))
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -196,7 +197,7 @@ class Config(Policies):
         raise InputError(f"The config has no cluster {name!r}, only {known}. Use the config that names it.")
 
 
-def load(path: Path | None = None, **overrides: Any) -> Config:
+def load(path: Path | None = None, *, leave_out: Collection[str] = (), **overrides: Any) -> Config:
     """Reads the config file, if there is one. Overrides that are not None replace its top-level keys."""
     file = SettingsFile(path, MAX_CONFIG_BYTES) if path else None
     given = {
@@ -204,8 +205,9 @@ def load(path: Path | None = None, **overrides: Any) -> Config:
         for key, value in overrides.items()
         if value not in (None, "")
     }
+    written = {key: value for key, value in (file.values if file else {}).items() if key not in leave_out}
     try:
-        return Config.model_validate((file.values if file else {}) | given, context=path and path.parent)
+        return Config.model_validate(written | given, context=path and path.parent)
     except ValidationError as error:
         raise InputError(_with_lines(error, file, given)) from None
 

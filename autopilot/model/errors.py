@@ -20,6 +20,10 @@ class NoWarehouseError(InputError):
     """Nothing is stored at that location."""
 
 
+class SchemaVersionError(InputError):
+    """Another release of Autopilot made that warehouse."""
+
+
 class TooLittleHistoryError(InputError):
     """Only time will mend this."""
 

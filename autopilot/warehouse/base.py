@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from autopilot.clients import duck
-from autopilot.model.errors import InputError, NoWarehouseError
+from autopilot.model.errors import NoWarehouseError, SchemaVersionError
 from autopilot.warehouse.schema import SCHEMA_VERSION, Rows
 
 #: A column, a comparison and a value, as in ("run_id", "=", "20270102-1800").
@@ -87,7 +87,7 @@ class Warehouse(ABC):
                 f"There is no warehouse at {self.location}. Give the --warehouse that `autopilot run` used."
             )
         elif version != SCHEMA_VERSION:
-            raise InputError(
+            raise SchemaVersionError(
                 f"The warehouse at {self.location} has schema version {version}, and this Autopilot knows "
                 f"only version {SCHEMA_VERSION}. Upgrade Autopilot."
             )

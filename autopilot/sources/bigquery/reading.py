@@ -74,6 +74,10 @@ class Reader:
             start = stop
         return pieces
 
+    def rehearse(self, windows: range) -> None:
+        """Raises what `fetch` would for bad SQL or a missing right. Nothing is read or billed."""
+        self._client.columns_of(*self._statements.usage(windows, None))
+
     def fetch(self, piece: Piece) -> pa.Table:
         """Rows of the `usage` table, with the sizes that each states."""
         rows = self._client.query(*self._statements.usage(piece.windows, piece.last_partition))
