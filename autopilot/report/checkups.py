@@ -33,13 +33,15 @@ def as_lines(sections: Sequence[Section]) -> Group:
     lines = []
     for part, cluster, checks in sections:
         lines.append(Text.styled(part.capitalize() + (f", cluster {cluster}" if cluster else ""), "bold"))
-        last_fix = ""
+        said = set()
         for name, status, detail, fix in checks:
             lines.append(
                 Text.assemble("  ", (f"{status:9}", _STYLES[status]), printable(f"{name}: {detail}"))
             )
-            if fix and fix != last_fix:
-                lines.append(Text.assemble(_INDENT, ("Fix: ", "cyan"), printable(last_fix := fix)))
+            # A dozen metrics go missing together, and have one fix.
+            if fix and (status, fix) not in said:
+                said.add((status, fix))
+                lines.append(Text.assemble(_INDENT, ("Fix: ", "cyan"), printable(fix)))
         lines.append(Text())
     found = counts(sections)
     return Group(*lines, Text(", ".join(f"{found[status]} {status}" for status in Health) + "."))

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tenacity
 from deltalake import DeltaTable, write_deltalake
-from deltalake.exceptions import CommitFailedError, DeltaError
+from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 
 from autopilot.clients import duck
 from autopilot.model.errors import InputError, ServerError
@@ -171,6 +171,15 @@ class DeltaWarehouse(Warehouse):
                 else "its permissions and free space"
             )
             raise ServerError(f"The warehouse at {self.location} failed: {error}. Check {fix}.") from error
+
+
+def has_bucket(location: str, s3: S3Settings) -> bool:
+    """Where no warehouse was found. Only opening a table tells a missing bucket from an empty prefix."""
+    try:
+        DeltaTable(f"{location}/schema_version", storage_options=_storage_options(s3))
+    except DeltaError as error:
+        return isinstance(error, TableNotFoundError)
+    return True
 
 
 def _storage_options(s3: S3Settings) -> dict[str, str]:

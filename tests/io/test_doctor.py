@@ -318,13 +318,15 @@ def test_s3_as_the_warehouse(s3_settings):
     assert (found.gaps, found["schema"].detail) == ({"writing": UNKNOWN}, "Version 1.")
 
 
-@pytest.mark.parametrize(("status", "code"), [(403, "AccessDenied"), (404, "NoSuchBucket")])
-def test_s3_that_refuses(status, code):
+@pytest.mark.parametrize(
+    ("status", "code", "cause"), [(403, "AccessDenied", "credentials"), (404, "NoSuchBucket", "Create it")]
+)
+def test_s3_that_refuses(status, code, cause):
     with proxy("", lambda _: (status, f"<Error><Code>{code}</Code></Error>".encode())) as front:
         s3 = {"endpoint": front.url, "region": "us-east-1", "anonymous": True}
         found = Found(storage.checks(Config(warehouse="s3://audit/x", s3=s3)))
     assert found.gaps == {"connection": FAILED, "the rest": UNKNOWN}
-    assert code in found["connection"].detail
+    assert cause in found["connection"].detail
 
 
 def test_the_command_checks_every_cluster_and_changes_nothing(autopilot, cluster, shop, url, tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from autopilot.model.checks import Check, Health
 from autopilot.model.config import Config
-from autopilot.model.errors import NoWarehouseError, SchemaVersionError
+from autopilot.model.errors import InputError, NoWarehouseError, SchemaVersionError
 from autopilot.pipeline.doctor import attempts
 from autopilot.warehouse.opening import open_warehouse
 from autopilot.warehouse.schema import SCHEMA_VERSION, Schema
@@ -24,6 +24,10 @@ def checks(config: Config) -> Iterator[Check]:
     except Exception as error:
         yield from attempts.unreachable(error, "schema and writing")
         return
+    if location.startswith("s3://") and not exists and not _has_bucket(config):
+        missing = InputError(f"The bucket of {location} was not found. Create it, or check `s3.endpoint`.")
+        yield from attempts.unreachable(missing, "schema and writing")
+        return
     yield Check("connection", Health.OK, location)
     yield schema
     if location.startswith("bigquery://"):
@@ -35,6 +39,12 @@ def checks(config: Config) -> Iterator[Check]:
         )
     else:
         yield from attempts.guarded("writing", _to_folder(Path(location)))
+
+
+def _has_bucket(config: Config) -> bool:
+    from autopilot.warehouse.delta import has_bucket
+
+    return has_bucket(config.warehouse, config.s3)
 
 
 def _to_folder(root: Path) -> Iterator[Check]:
