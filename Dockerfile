@@ -19,6 +19,7 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY autopilot autopilot
 COPY sql sql
 COPY dags dags
+COPY deploy deploy
 ENV UV_SYSTEM_PYTHON=1 UV_NO_CACHE=1
 RUN pip install --no-cache-dir --constraint constraints.txt uv
 RUN uv pip install --compile-bytecode --constraint constraints.txt ".[airflow,aws,google,postgres]"
