@@ -121,10 +121,13 @@ def by_container(bench: Bench, recommender: Recommender) -> pd.DataFrame:
         total = days.groupby("container").sum()
         if policy == "current":
             total = total[bench.current.request[total.index].max(axis=1) > 0]
+        # A job is scored only on the days that it ran, and costs nothing on the others.
+        first_day = days.groupby("container")["day"].min()[total.index]
+        n_paid = total["n"].mask(history.inventory.is_batch[total.index], trace.scored.shape[1] - first_day)
         rows = history.inventory.keys.iloc[total.index].assign(
             policy=policy,
             n_days=total["n"],
-            monthly_cost=total["hourly_cost"] / total["n"] * HOURS_PER_MONTH,
+            monthly_cost=total["hourly_cost"] / n_paid * HOURS_PER_MONTH,
             cpu_slack=total["cpu_idle"] / total["cpu_used"],
             cpu_unmet=total["cpu_unmet"] / total["cpu_used"],
             memory_slack=total["memory_idle"] / total["memory_used"],

@@ -148,3 +148,4 @@ class _Story(audit_history.History):
             if row["workload"] == "postgres":
                 self.answer(planned, self._h(-0.01), approver)
                 self.attempt(planned, self._h(-0.02), "held")
+                self.tables["outcomes"][-1]["detail"] = "Its PodDisruptionBudget allows no restart now."

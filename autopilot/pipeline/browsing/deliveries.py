@@ -62,10 +62,11 @@ def progress(warehouse: Warehouse, changes: Sequence[Change], planned_at: dateti
         return list(rows[rows["change_id"].isin(ids)].itertuples())
 
     answers = since("approvals", "decided_at", planned_at - _CARRIED_OVER)
+    outcomes = list(map(_of_outcome, since("outcomes", "recorded_at", planned_at)))
     events = [
         *_of_releases(since("releases", "updated_at", planned_at - _CARRIED_OVER), planned_at),
         *(_Event(a.decided_at, a.change_id, a.decision) for a in answers if a.decided_at >= planned_at),
-        *map(_of_outcome, since("outcomes", "recorded_at", planned_at)),
+        *outcomes,
         *(
             _Event(
                 f.found_at,
@@ -78,7 +79,13 @@ def progress(warehouse: Warehouse, changes: Sequence[Change], planned_at: dateti
         ),
     ]
     last = {event.change_id: event for event in sorted(events, key=lambda e: (e.is_made, e.at))}
-    approvers = {a.change_id: a.approver if a.decision == Decision.APPROVED else "" for a in answers}
+    made_at = {event.change_id: event.at for event in reversed(outcomes) if event.is_made}
+    # An answer that came after the patch was not the one that let it through.
+    approvers = {
+        a.change_id: a.approver if a.decision == Decision.APPROVED else ""
+        for a in answers
+        if a.decided_at <= made_at.get(a.change_id, a.decided_at)
+    }
     rows = [
         (event.state.replace("_", " "), event.at, event.detail, approvers.get(change_id, ""))
         if (event := last.get(change_id))

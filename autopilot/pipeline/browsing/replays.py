@@ -8,9 +8,9 @@ import pandas as pd
 
 from autopilot.backtest import comparison
 from autopilot.model.costs import Costs
-from autopilot.model.errors import AutopilotError
+from autopilot.model.errors import InputError, TooLittleHistoryError
 from autopilot.model.inventory import WORKLOAD_KEY
-from autopilot.model.units import WINDOWS_PER_DAY, window_of
+from autopilot.model.units import WINDOWS_PER_DAY, WINDOWS_PER_HOUR, window_of
 from autopilot.model.usage import Usage
 from autopilot.pipeline import backtest, learn
 from autopilot.pipeline.browsing import workloads
@@ -30,7 +30,10 @@ def of(reader: Reader, keys: Sequence[WorkloadKey]) -> Iterator[tuple[WorkloadKe
     for rows, extraction, days in workloads.batches(reader, keys, DAYS):
         try:
             found = _replay(reader, rows, extraction, days) if days > WARM_UP_DAYS else TOO_LARGE
-        except AutopilotError as error:
+        except TooLittleHistoryError:
+            found = TOO_YOUNG
+        except InputError as error:
+            # Such as a recommender whose package is not installed here.
             found = str(error)
         for key in map(WorkloadKey.of, rows[WORKLOAD_KEY].drop_duplicates().itertuples()):
             own = found if isinstance(found, str) else workloads.rows_of(found, [key])
@@ -39,8 +42,11 @@ def of(reader: Reader, keys: Sequence[WorkloadKey]) -> Iterator[tuple[WorkloadKe
 
 def _replay(reader: Reader, rows: pd.DataFrame, extraction: pd.Series, days: int) -> Backtest:
     warehouse, source, end = reader.warehouse, extraction["source"], window_of(extraction["as_of"])
-    # Whole days that end at the present, so that the figures do not depend on what is replayed beside them.
+    # Whole days that end on the last full hour, so the figures do not depend on what else is replayed.
+    end -= end % WINDOWS_PER_HOUR
     n_days = min(days, -((history.first_window(warehouse, source) - end) // WINDOWS_PER_DAY))
+    if n_days <= WARM_UP_DAYS:
+        return TOO_YOUNG
     windows = range(end - n_days * WINDOWS_PER_DAY, end)
 
     def load(wanted: pd.DataFrame, span: range) -> Usage:

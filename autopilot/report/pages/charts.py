@@ -91,7 +91,7 @@ class Chart:
 
     def add_steps(self, style: str, label: str, steps: Steps, *, until_last: bool = False) -> None:
         """With `until_last`, it ends where the last value begins."""
-        moves = [next(run) for _, run in groupby(steps, key=lambda step: repr(step[1]))]
+        moves = _moves(steps)
         path, is_joined = "", False
         for (seconds, value), (until, after) in pairwise(
             moves if until_last else [*moves, (self.end_seconds, math.nan)]
@@ -105,9 +105,9 @@ class Chart:
         if path:
             self.lines.append(Line(style, label, path))
 
-    def add_area(self, steps: Steps) -> None:
-        outline = "".join(f"H{self._x(seconds)}V{self._y(value)}" for seconds, value in steps)
-        self.lines.append(Line("area", "", f"M0 {self._y(0)}{outline}H{WIDTH}V{self._y(0)}Z"))
+    def add_area(self, style: str, steps: Steps) -> None:
+        outline = "".join(f"H{self._x(s)}V{self._y(0 if math.isnan(v) else v)}" for s, v in _moves(steps))
+        self.lines.append(Line(style, "", f"M0 {self._y(0)}{outline}H{WIDTH}V{self._y(0)}Z"))
 
     def add_marks(self, style: str, events: Iterable[tuple[float, str]]) -> None:
         """What came after the last sample is marked at the edge."""
@@ -153,6 +153,11 @@ def round_levels(low: float, high: float, unit: float = 1, *, binary: bool = Fal
         power = 10 ** math.floor(math.log10(least))
         step = next(n * power for n in (1, 2, 5, 10) if n * power >= least)
     return [n * step * unit for n in range(math.floor(low / step), math.ceil(high / step) + 1)]
+
+
+def _moves(steps: Steps) -> Steps:
+    # As text, one NaN equals another.
+    return [next(run) for _, run in groupby(steps, key=lambda step: str(step[1]))]
 
 
 def _runs(filled: Floats) -> str:

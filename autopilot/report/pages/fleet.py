@@ -123,7 +123,7 @@ def _realised(facts: Facts) -> dict[str, Any]:
     # A thousand changes in one pixel are drawn as one.
     width = (chart.end_seconds - chart.start_seconds) / charts.WIDTH
     drawn = list({seconds // width: (seconds, value) for seconds, value in steps}.values())
-    chart.add_area(drawn)
+    chart.add_area("under-saving", drawn)
     chart.add_steps("saving", "", [(chart.start_seconds, 0.0), *drawn])
     hours = np.diff([*(seconds for seconds, _ in steps), end]) / HOUR_SECONDS
     return {"rate": rate, "chart": chart, "total": hours @ series / HOURS_PER_MONTH, "since": series.index[0]}

@@ -23,7 +23,7 @@ STANDING = {
     "HPA trouble": "Its HPA cannot work as it is set.",
 }
 OF_A_STEP = {
-    "only pod restarts": "The workload has one replica, and the change restarts it.",
+    "restarts its only pod": "There is no other replica to carry the load.",
     "lower memory limit": "The limit is what kills a container. It stays above the highest peak on record.",
     "memory peak above request": "At its peak, a crowded node could evict it.",
     "CPU peak above request": "At its peak, a crowded node could slow it.",

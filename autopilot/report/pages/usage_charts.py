@@ -94,6 +94,7 @@ def of_replicas(past: Past, verdict: Any | None) -> Chart | None:
     # A time without samples is a gap, not zero pods.
     most = pods.groupby(columns).max().reindex(range(math.ceil(chart.n_columns)))
     steps = [(chart.start_seconds + n * chart.column_seconds, float(count)) for n, count in most.items()]
+    chart.add_area("under-pods", steps)
     chart.add_steps("pods", "Running pods", steps)
     chart.add_level("request", "Minimum", getattr(verdict, "current_min_replicas", math.nan))
     chart.add_level("limit", "Maximum", getattr(verdict, "current_max_replicas", math.nan))
