@@ -122,10 +122,9 @@ services:
       start_period: 5m
     depends_on: [kubernetes]
 
-  # Prepares Airflow's database, and asks for a plan at once instead of at the next full hour.
   migrate:
     <<: *airflow
-    command: [sh, -ec, airflow db migrate; airflow dags reserialize; airflow dags trigger autopilot_recommend]
+    command: airflow db migrate
     depends_on:
       postgres: {condition: service_healthy}
 

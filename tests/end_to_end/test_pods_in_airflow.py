@@ -52,7 +52,7 @@ def _bare_python(folder):
     uv = [Path(sys.executable).with_name("uv"), "--quiet"]
     subprocess.run([*uv, "venv", "--python", sys.executable, folder], check=True)
     packages = ["apache-airflow", "apache-airflow-providers-cncf-kubernetes"]
-    options = ["--compile-bytecode", "--python", folder, "--constraint", ROOT / "constraints.txt"]
+    options = ["--python", folder, "--constraint", ROOT / "constraints.txt"]
     subprocess.run([*uv, "pip", "install", *options, *packages], check=True)
     return str(folder / "bin" / "python")
 
@@ -91,7 +91,7 @@ def site(cluster, tmp_path_factory):
             local = LocalAirflow(folder / "home", folder / "dags", free_port(), settings)
             serving = ExitStack()
             serving.enter_context(local.serving())
-        # A run starts up to eleven pods, one after another.
+        # A run starts up to ten pods, one after another.
         with serving, mock.patch("tests.support.airflow.RUN_SECONDS", 900):
             api = AirflowApi(local)
             wait_for(lambda: all(api("GET", f"/dags/autopilot_{name}") for name in NAMES), "the DAGs", 300)
@@ -166,8 +166,10 @@ def test_from_advice_through_a_teams_answer_to_rollback(site, cluster, namespace
             ),
         )["value"]
         for x in xcoms
+        # Airflow keeps the answer there itself.
+        if not x["task_id"].endswith("approval")
     ]
-    assert max(len(json.dumps(value)) for value in values) < 400
+    assert max(len(json.dumps(value)) for value in values) < 120
     logs = "".join(path.read_text() for path in api.local.home.rglob("*.log"))
     assert "Fetching usage" in logs
     assert TOKEN not in logs + mails + json.dumps([values, kubelet.pods]) + str(kubelet.logs)

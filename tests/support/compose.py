@@ -47,6 +47,8 @@ def build(folder):
             (shutil.copytree if (ROOT / source).is_dir() else shutil.copy)(ROOT / source, context / target)
     subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, venv], check=True)
     (install,) = [words for words in instructions("RUN") if words[0] == "uv"]
+    # Compiling every module would take longer than the rest of the build.
+    install.remove("--compile-bytecode")
     subprocess.run([uv, *install[1:], "--quiet", "--python", venv], cwd=context, check=True)
     return venv / "bin"
 
