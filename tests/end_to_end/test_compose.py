@@ -69,7 +69,7 @@ def test_the_stack_sizes_the_fleet_changes_it_and_rolls_it_back(installed, tmp_p
     with compose.Stack(tmp_path, compose.build(tmp_path)).up() as stack:
         passwords = "/state/airflow/simple_auth_manager_passwords.json.generated"
         password = json.loads(stack.run("api-server", "cat", passwords, capture_output=True).stdout)["admin"]
-        url, log = stack.native("http://127.0.0.1:8080"), tmp_path / "scheduler.log"
+        url, log = stack.native("http://127.0.0.1:8080"), tmp_path / "services.log"
         api = AirflowApi(SimpleNamespace(url=url, password=lambda _: password, log_file=log, home=tmp_path))
         cluster = Kubernetes(ClusterSettings(kubeconfig=tmp_path / "secrets" / "kubeconfig"))
 

@@ -91,7 +91,7 @@ class Stack:
         return self._base_env | {key: self.native(value) for key, value in own.items()}
 
     def _await(self, name, condition):
-        log = self.folder / f"{name}.log"
+        log = self.folder / "services.log"
         if condition == "service_completed_successfully":
             assert self._processes[name].wait(START_SECONDS) == 0, log.read_text()[-3000:]
         elif condition == "service_healthy":
@@ -115,7 +115,7 @@ class Stack:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(self.native(self._config["configs"][mounted["source"]]["content"]))
         words = map(self.native, (service.get("entrypoint") or []) + service["command"])
-        with (self.folder / f"{name}.log").open("ab") as log:
+        with (self.folder / "services.log").open("ab") as log:
             process = self._processes[name] = subprocess.Popen(
                 list(words),
                 env=self._env(name),
