@@ -43,7 +43,9 @@ def page(context: Context, path: str, query: Mapping[str, str]) -> Reply:
         return notice(404, "No such page", "There are pages for the fleet, a workload, a plan and the audit.")
     try:
         reader = Reader(context)
-        if reader.runs.empty:
+        # The watch can make a plan before any run has.
+        is_known_plan = path == "plan" and query.get("id") in set(reader.manifests["run_id"])
+        if reader.runs.empty and not is_known_plan:
             how = "Trigger the DAG `autopilot_recommend`, or use `autopilot run`. Neither changes a cluster."
             return notice(200, "No plan yet", how)
         return _ROUTES[path](reader, query)

@@ -182,6 +182,7 @@ def test_a_workload_that_has_not_opted_in_gets_the_same_page(context):
     assert "too little history" in text_of(browse.page(context, "backtest", {"name": "coupons"}))
 
 
+@pytest.mark.slow
 def test_a_backtest_does_not_depend_on_what_is_replayed_with_it(context, report):
     alone = browse.page(context, "backtest", {"name": "thumbnails"}).body
     assert b'<td class="kill">' in alone
@@ -313,6 +314,18 @@ def test_each_change_is_followed_to_its_last_state(audited):
     )
 
 
+def test_a_plan_of_the_watch_has_a_page_before_any_run(tmp_path):
+    context, history = opened(tmp_path), audit_history.History()
+    plan_id = audit_history.run_id(audit_history.LAST + 1)
+    history.tables = {
+        table: [row for row in history.tables[table] if row["run_id"] == plan_id]
+        for table in ("plans", "verdicts")
+    }
+    history.write(context.warehouse)
+    assert "by the watch, to answer kills" in text_of(browse.page(context, "plan", {"id": plan_id}))
+
+
+@pytest.mark.slow
 def test_the_audit_page_and_the_fleet_notice_a_new_patch(audited):
     def rows(name):
         return grid(browse.page(audited, "audit", {}).body, name)
