@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 from contextlib import ExitStack, contextmanager
@@ -7,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support import bigquery as bigquery_stand_in
-from tests.support import browser, kubernetes, prometheus, s3
+from tests.support import browser, kubernetes, prometheus, s3, warehouses
 from tests.support.delivery import Scene
 from tests.support.processes import ROOT, MissingServerError, free_port, program
 from tests.support.product import Autopilot
@@ -51,6 +52,14 @@ def _away_from_google(tmp_path_factory):
         patch.setattr(google.auth, "default", refuse)
         # In a child process, a missing file ends the search at its first step.
         patch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path_factory.mktemp("google") / "no-key"))
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _without_repeated_work(tmp_path_factory):
+    # Each full collection would walk all that the imports have made.
+    gc.freeze()
+    with warehouses.copied_from_one(tmp_path_factory.mktemp("empty-tables")):
         yield
 
 
@@ -113,7 +122,9 @@ def chromium():
 
 @pytest.fixture
 def namespace(cluster):
-    return cluster.namespace()
+    yield (name := cluster.namespace())
+    # Their controller would go on visiting each of them every second.
+    cluster.api.send("DELETE", f"/apis/autoscaling/v2/namespaces/{name}/horizontalpodautoscalers")
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from autopilot.airflow.local import LocalAirflow
 from autopilot.model import config
 from autopilot.warehouse.opening import open_warehouse
 from tests.support import fleets, manifests
-from tests.support.airflow import AirflowApi, RefusedError
+from tests.support.airflow import QUICK, AirflowApi, RefusedError
 from tests.support.inboxes import inboxes
 from tests.support.manifests import workload
 from tests.support.processes import ROOT, free_port, wait_for
@@ -40,8 +40,8 @@ def mail(to, **options):
     )
 
 shared = {
-    # A task's process can take 5 s to exit, and Airflow fails a sensor whose next poke starts before that.
-    "default_args": {"retries": 0, "poke_interval": 10},
+    # A task's exit can go unseen for a while, and Airflow fails a sensor whose next poke starts before that.
+    "default_args": {"retries": 0, "poke_interval": 6},
     "notifiers": [mail("broken", smtp_conn_id="missing"), mail("all")],
     "team_notifiers": {"shop": SlackWebhookNotifier(text="{{ notice.slack }}"), "typo": mail("typo")},
 }
@@ -62,7 +62,7 @@ def airflow(cluster, tmp_path_factory):
     (folder / "dags").mkdir()
     (folder / "dags" / "autopilot_dags.py").write_text(DAG_FILE)
     autopilot = Autopilot(folder)
-    settings = {
+    settings = QUICK | {
         "AUTOPILOT_CONFIG": str(autopilot.config_file),
         "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,ana:user",

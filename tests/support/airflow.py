@@ -6,10 +6,19 @@ from urllib.parse import quote, unquote
 import urllib3
 
 from autopilot.airflow.local import NEEDS_TRIGGERER
-from tests.support.processes import wait_for
+from tests.support.processes import ROOT, wait_for
 
 RUN_SECONDS = 300
 ASKING = "deferred" if NEEDS_TRIGGERER else "awaiting_input"
+#: For a LocalAirflow that runs many tasks.
+QUICK = {
+    "AIRFLOW__CORE__EXECUTOR": "tests.support.executor.PreloadingExecutor",
+    # The DAG file never changes.
+    "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
+    # This is also how long a task's exit can go unnoticed.
+    "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "1",
+    "PYTHONPATH": str(ROOT),
+}
 _ENDED = ("success", "failed", "skipped", "upstream_failed")
 
 
