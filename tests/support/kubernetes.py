@@ -6,6 +6,7 @@ import subprocess
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 
+import urllib3
 import yaml
 
 from autopilot.clients.kubernetes import Kubernetes
@@ -144,6 +145,10 @@ def serving(folder):
         cluster = Cluster(folder)
         wait_for(lambda: cluster.api.get("/api/v1/namespaces/default"), "the API server")
         _install(cluster)
+        # The controller manager exits unless the server is healthy within 10 s, which a busy machine misses.
+        with urllib3.PoolManager(ca_certs=str(folder / "tls.crt"), retries=False) as pool:
+            health = f"https://127.0.0.1:{port}/healthz"
+            wait_for(lambda: pool.request("GET", health).status == 200, "the API server's health")
         stack.enter_context(running("kube-controller-manager", folder, *controller_flags.split()))
         wait_for(lambda: cluster.api.get("/api/v1/namespaces/default/serviceaccounts/default"), "controllers")
         yield cluster
