@@ -162,7 +162,7 @@ def test_explain_names_the_winner_and_its_rivals(autopilot, usage):
 
 
 def test_the_documented_plugin_gets_the_guardrails_and_the_backtest(autopilot, usage, tmp_path, monkeypatch):
-    example = (ROOT / "docs/recommenders.md").read_text().split("```python\n")[1].split("```")[0]
+    example = (ROOT / "docs/writing-a-recommender.md").read_text().split("```python\n")[1].split("```")[0]
     assert len(example.splitlines()) < 40
     (tmp_path / "daily_peak.py").write_text(
         example + "\nclass Broken(DailyPeak):\n    def fit(self, _): 1 / 0\n"
