@@ -6,13 +6,16 @@ import shlex
 import subprocess
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
+import pandas as pd
 import pytest
 import typer
 import yaml
 
 from autopilot import cli
 from autopilot.model import config
+from autopilot.model.inventory import ContainerKey
 from autopilot.sources import synthetic
 from tests.support.manifests import container, workload
 from tests.support.processes import ROOT
@@ -69,11 +72,13 @@ def test_every_command_and_option_that_is_named_exists():
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "yaml")])
 def test_config_examples_load(page, tmp_path):
     for text in blocks(page, "yaml"):
-        keys = list(yaml.safe_load(text))
-        if keys == ["prometheus"]:
-            text = yaml.safe_dump({"clusters": [yaml.safe_load(text)]})
-        elif all(key.startswith("autopilot/") for key in keys):
+        values = yaml.safe_load(text)
+        if all(key.startswith("autopilot/") for key in values):
+            key = ContainerKey("default", "shop", "Deployment", "cart", "app")
+            assert not config.load().policy_columns(key, values)["policy_error"]
             continue
+        if list(values) == ["prometheus"]:
+            text = yaml.safe_dump({"clusters": [values]})
         (tmp_path / "autopilot.yaml").write_text(text)
         assert config.load(tmp_path / "autopilot.yaml").model_fields_set
 
@@ -104,8 +109,9 @@ def test_the_readmes_commands_lead_to_a_change_and_back_and_the_other_pages_comm
     fleet.bodies["cart"] = body
     fleet.history.workload(namespace, "cart", "Deployment", n=1)
     fleet.start(clusters=[{"kubeconfig": str(cluster.kubeconfig("applier"))}])
-    synthetic.write(tmp_path / "usage.parquet", datetime(2026, 6, 1, tzinfo=UTC))
     monkeypatch.chdir(tmp_path)
+    synthetic.write(Path("usage.parquet"), datetime(2026, 6, 1, tzinfo=UTC))
+    pd.read_parquet("usage.parquet").replace({"shop": namespace}).to_parquet("usage.parquet")
     monkeypatch.setenv("AUTOPILOT_CONFIG", str(fleet.autopilot.config_file))
 
     def follow(page, unless=()):
