@@ -291,6 +291,7 @@ def test_from_no_plan_to_one_that_knows_no_sizes(tmp_path):
     assert "too little history" in backtest
 
 
+@pytest.mark.slow
 def test_savings_over_time_end_where_the_view_does(audited):
     facts = Reader(audited).fleet()
     series = realised.over_time(facts.trail, facts.containers)
@@ -302,6 +303,7 @@ def test_savings_over_time_end_where_the_view_does(audited):
     assert series.diff().asof(audit_history.at(57.2)) == pytest.approx(-4 * 7.3)
 
 
+@pytest.mark.slow
 def test_each_change_is_followed_to_its_last_state(audited):
     manifest = audited.warehouse.read("plans", run_id=audit_history.run_id(54)).iloc[0]
     facts = deliveries.facts(Reader(audited), manifest)
