@@ -72,7 +72,8 @@ def test_every_command_and_option_that_is_named_exists():
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "yaml")])
 def test_config_examples_load(page, tmp_path):
     for text in blocks(page, "yaml"):
-        values = yaml.safe_load(text)
+        if not (values := yaml.safe_load(text)):
+            continue
         if all(key.startswith("autopilot/") for key in values):
             key = ContainerKey("default", "shop", "Deployment", "cart", "app")
             assert not config.load().policy_columns(key, values)["policy_error"]
