@@ -8,7 +8,7 @@ from autopilot.airflow.provider import KUBERNETES, PROMETHEUS, Form
 
 
 def _widgets(form: Form) -> dict[str, Any]:
-    # The API server stands in for this library where it is not installed.
+    # Airflow calls this only where the library is installed.
     from wtforms import PasswordField, StringField  # type: ignore[import-untyped]
 
     return {

@@ -7,9 +7,10 @@ from airflow.plugins_manager import AirflowPlugin
 
 from autopilot.airflow.links import MOUNT
 
+# Green shows on both themes, and on the dark blue of the chosen item.
 _GAUGE = (
-    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="{}" stroke-width="2" '
-    'stroke-linecap="round"><path d="M3.3 19a10 10 0 1 1 17.4 0M12 14l4-4"/></svg>'
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="#1fa56c" '
+    'stroke-width="2.4" stroke-linecap="round"><path d="M3.3 19a10 10 0 1 1 17.4 0M12 14l4-4"/></svg>'
 )
 
 
@@ -18,10 +19,6 @@ async def _pages(scope: Any, receive: Any, send: Any) -> None:
     from autopilot.airflow.web import app
 
     await app(scope, receive, send)
-
-
-def _icon(colour: str) -> str:
-    return f"data:image/svg+xml,{quote(_GAUGE.format(colour))}"
 
 
 class AutopilotPlugin(AirflowPlugin):
@@ -36,7 +33,6 @@ class AutopilotPlugin(AirflowPlugin):
                 "url_route": MOUNT,
                 # Relative to the UI's base, so it also holds where Airflow is served under a path.
                 "href": f"{MOUNT}/start",
-                "icon": _icon("#52525b"),
-                "icon_dark_mode": _icon("#d4d4d8"),
+                "icon": f"data:image/svg+xml,{quote(_GAUGE)}",
             }
         ]

@@ -1,4 +1,4 @@
-"""From a connection's form to an approved change, in Airflow's real UI. Screenshots go to its folder."""
+"""The pages, links and forms in Airflow's real UI. Each test leaves screenshots in its folder."""
 
 import base64
 import json
@@ -14,6 +14,7 @@ from tests.support import browser
 from tests.support.airflow import AirflowApi
 from tests.support.manifests import workload
 from tests.support.processes import free_port, wait_for
+from tests.support.product import Autopilot
 from tests.support.prometheus import History
 from tests.support.proxy import proxy
 
@@ -29,19 +30,25 @@ recommend, watch = dags.recommend_dag(schedule=None, **shared), dags.watch_dag(s
 """
 
 
-@pytest.fixture
-def airflow(autopilot, tmp_path):
-    (tmp_path / "dags").mkdir()
-    (tmp_path / "dags" / "dags.py").write_text(DAG_FILE.format(config=str(autopilot.config_file)))
+@pytest.fixture(scope="module")
+def autopilot(tmp_path_factory):
+    return Autopilot(tmp_path_factory.mktemp("ui"))
+
+
+@pytest.fixture(scope="module")
+def airflow(autopilot):
+    folder = autopilot.folder
+    (folder / "dags").mkdir()
+    (folder / "dags" / "dags.py").write_text(DAG_FILE.format(config=str(autopilot.config_file)))
     settings = {"AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False"}
-    local = LocalAirflow(tmp_path / "home", tmp_path / "dags", free_port(), settings)
+    local = LocalAirflow(folder / "home", folder / "dags", free_port(), settings)
     with local.serving():
         api = AirflowApi(local)
         wait_for(lambda: api("GET", "/dags")["total_entries"] == 4, "the DAGs to load", 180)
         yield api
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def page(chromium, airflow):
     expect.set_options(timeout=60_000)
     with browser.tab(chromium, base_url=airflow.local.url) as page:
@@ -62,18 +69,6 @@ def in_ui(run):
     return run.replace("/dagRuns/", "/runs/")
 
 
-def add_prometheus_by_form(page, url):
-    page.goto("/connections")
-    page.get_by_role("button", name="Add Connection").click()
-    page.locator("input[name=connection_id]").fill("autopilot_prometheus")
-    page.get_by_role("dialog").get_by_role("combobox").fill("autopilot")
-    page.get_by_role("option", name=re.compile("prometheus", re.I)).click()
-    page.get_by_role("dialog").get_by_label("URL", exact=True).fill(url)
-    page.get_by_role("dialog").get_by_label("Password or token").fill(TOKEN)
-    page.get_by_role("button", name="Extra Fields", exact=True).click()
-    page.locator("[name=element_tenant]").fill("shop")
-
-
 def add_kubernetes(airflow, cluster):
     kubeconfig = json.loads(cluster.kubeconfig("applier").read_text())
     server, token = kubeconfig["clusters"][0]["cluster"], kubeconfig["users"][0]["user"]["token"]
@@ -86,7 +81,7 @@ def add_kubernetes(airflow, cluster):
     return token
 
 
-def test_from_the_forms_through_the_links_to_an_approved_change(
+def test_from_the_navigation_through_the_links_to_an_approved_change(
     airflow, page, autopilot, cluster, namespace, serve, tmp_path
 ):
     def needs_both(request):
@@ -100,6 +95,8 @@ def test_from_the_forms_through_the_links_to_an_approved_change(
     page.get_by_role("link", name="Autopilot", exact=True).click()
     expect(shown(page)).to_contain_text("Run the DAG autopilot_recommend")
     photograph("no-warehouse")
+    # An open page of Airflow's keeps polling.
+    page.goto("about:blank")
 
     history, bodies = History(scrape_seconds=120), {}
     for name in ("cart", "search"):
@@ -108,10 +105,9 @@ def test_from_the_forms_through_the_links_to_an_approved_change(
         history.workload(namespace, name, "Deployment")
     cluster_token = add_kubernetes(airflow, cluster)
     with proxy(serve(history), needs_both) as prometheus:
-        add_prometheus_by_form(page, prometheus.url)
-        photograph("form")
-        page.get_by_role("button", name="Save").click()
-        wait_for(lambda: airflow("GET", "/connections/autopilot_prometheus"), "the form to be saved")
+        connection = {"connection_id": "autopilot_prometheus", "conn_type": "autopilotprometheus"}
+        fields = {"host": prometheus.url, "password": TOKEN, "extra": '{"tenant": "shop"}'}
+        airflow("POST", "/connections", connection | fields)
         watch, recommend = airflow.trigger("autopilot_watch"), airflow.trigger("autopilot_recommend")
         assert [airflow.finish(run)[0] for run in (watch, recommend)] == ["success"] * 2
     plan_id = autopilot.table("plans")["run_id"].item()
@@ -150,3 +146,19 @@ def test_from_the_forms_through_the_links_to_an_approved_change(
     logs = "".join(path.read_text() for path in airflow.local.home.rglob("*.log"))
     assert not [secret for secret in (TOKEN, cluster_token) if secret in logs]
     assert not [problem for problem in page.problems if "Policy" in problem or "asked for" in problem]
+
+
+def test_a_connections_form_saves_what_the_tasks_read(airflow, page, tmp_path):
+    page.goto("/connections")
+    page.get_by_role("button", name="Add Connection").click()
+    page.locator("input[name=connection_id]").fill("typed")
+    page.get_by_role("dialog").get_by_role("combobox").fill("autopilot")
+    page.get_by_role("option", name=re.compile("prometheus", re.I)).click()
+    page.locator("input[name=host]").fill("http://127.0.0.1:1")
+    page.get_by_role("button", name="Extra Fields", exact=True).click()
+    page.locator("[name=element_tenant]").fill("shop")
+    page.screenshot(path=tmp_path / "form.png", animations="disabled")
+    page.get_by_role("button", name="Save").click()
+    saved = wait_for(lambda: airflow("GET", "/connections/typed"), "the form to be saved")
+    assert (saved["conn_type"], saved["host"]) == ("autopilotprometheus", "http://127.0.0.1:1")
+    assert json.loads(saved["extra"])["tenant"] == "shop"
