@@ -43,7 +43,9 @@ def server(tmp_path_factory):
     def get(path, user="vi", method="GET", **headers):
         if user:
             headers["Cookie"] = f"_token={sign_in(user).token}"
-        reply = urllib3.request(method, f"{local.url}/autopilot/{path}", headers=headers, redirect=False)
+        reply = urllib3.request(
+            method, f"{local.url}/autopilot/{path}", headers=headers, redirect=False, timeout=120
+        )
         return SimpleNamespace(status=reply.status, text=html.unescape(reply.data.decode()), **reply.headers)
 
     command = [sys.executable, "-m", "tests.support.api_server"]
