@@ -43,8 +43,11 @@ class Freeze(Settings):
     @field_validator("cron")
     @classmethod
     def _readable(cls, cron: str) -> str:
-        if not croniter.is_valid(cron, strict=True):
-            raise ValueError('write five cron fields, as in "0 16 * * fri"')
+        try:
+            # Looking for a date also refuses one that never comes, such as 31 February.
+            croniter(cron).get_prev()
+        except ValueError:
+            raise ValueError('write five cron fields, as in "0 16 * * fri"') from None
         return cron
 
     @model_validator(mode="after")

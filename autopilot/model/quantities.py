@@ -21,7 +21,8 @@ def parse(quantity: str | float) -> float:
         amount = float(parse_quantity(quantity))
     except ValueError:
         amount = math.nan
-    if not 0 <= amount < math.inf:
+    # Older clients read 512mi as half a byte.
+    if not 0 <= amount < math.inf or str(quantity).endswith(("mi", "ui", "ni")):
         raise ValueError(f"{quantity!r} is not a quantity; write it like 250m, 2, 512Mi or 1Gi")
     return amount
 
