@@ -48,7 +48,8 @@ def tasks_of(dag: str, config: str | None, audience: Audience, pods: Pods | None
     """A running task calls this for the object whose methods do the DAG's work, here or in pods."""
     if pods:
         return partial(TasksInPods, pods, dag, config, audience)
-    return lambda: tasks.load(dag)(config, audience, linked_task=get_current_context()["task"])
+    # In Airflow 3.1 the context's own `task` is a copy, whose links nobody reads.
+    return lambda: tasks.load(dag)(config, audience, linked_task=get_current_context()["ti"].task)
 
 
 def optional_text(title: str, description: str) -> Param:
