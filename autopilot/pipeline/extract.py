@@ -1,6 +1,6 @@
 """The extract stage: one cluster's usage and inventory go into the warehouse."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -49,11 +49,23 @@ def cluster_names(config: Config) -> list[str]:
 
 
 def extract(context: Context, run_id: str, name: str, now: datetime | None = None) -> None:
-    warehouse, config = context.warehouse, context.config
-    if plans.is_committed(warehouse, run_id):
+    if plans.is_committed(context.warehouse, run_id):
         return
     with recording_failure(context, run_id, name):
-        containers, found, lost_hpas = _read(context, config.cluster(name), now or datetime.now(UTC))
+        found = _read(context, context.config.cluster(name), now or datetime.now(UTC))
+    record(context, run_id, name, *found)
+
+
+def record(
+    context: Context,
+    run_id: str,
+    name: str,
+    containers: pd.DataFrame,
+    found: History,
+    lost_hpas: Sequence[tuple[Ref, str]] = (),
+) -> None:
+    """Stores the containers whose usage is in the warehouse, and cuts them into shards."""
+    warehouse, config = context.warehouse, context.config
     containers = containers.sort_values(CONTAINER_KEY, ignore_index=True)
     table = None if config.usage_file else config.usage_bigquery
     if (config.usage_file or table) and not config.usage_columns.has_peaks(table):
