@@ -47,7 +47,9 @@ class StoredFleet:
 
     def record(self, run_id, end_window):
         containers = extract.with_policy(self._containers, self._context.config)
-        extract.record(self._context, run_id, CLUSTER, containers, catch_up.History(SOURCE, end_window, []))
+        extract.record(
+            self._context, run_id, CLUSTER, containers, catch_up.StoredUsage(SOURCE, end_window, [])
+        )
 
     def _rows(self, numbers, windows):
         position, pod, window = (

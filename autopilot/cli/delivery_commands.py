@@ -12,9 +12,9 @@ from autopilot.model.changes import Action, Outcome
 from autopilot.model.config import Config
 from autopilot.model.errors import AutopilotError
 from autopilot.model.notices import Notice
-from autopilot.pipeline import deliver, undo
-from autopilot.pipeline import watch as watching
 from autopilot.pipeline.context import Context
+from autopilot.pipeline.delivery import deliver, undo
+from autopilot.pipeline.watching import watch as watching
 from autopilot.report import terminal, wording
 from autopilot.warehouse import audit, plans, watches
 from autopilot.warehouse.opening import open_warehouse

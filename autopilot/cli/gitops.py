@@ -32,8 +32,8 @@ def patches(
 ) -> None:
     """Write a plan as Kustomize patches, with a summary. It touches no cluster, and records nothing."""
     from autopilot.cli import console, settings
-    from autopilot.pipeline import exporting
     from autopilot.pipeline.context import Context
+    from autopilot.pipeline.delivery import exporting
     from autopilot.report import wording
     from autopilot.warehouse import plans
     from autopilot.warehouse.opening import open_warehouse

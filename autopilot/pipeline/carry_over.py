@@ -7,8 +7,8 @@ from autopilot.decide import carrying
 from autopilot.model.columns import Integers
 from autopilot.model.inventory import CONTAINER_KEY, Inventory
 from autopilot.model.sizes import SIZE_COLUMNS, Sizes
+from autopilot.pipeline.backlog import Backlog
 from autopilot.pipeline.context import Context
-from autopilot.pipeline.releases import Backlog
 
 _PLANNED = [*(f"planned_{column}" for column in SIZE_COLUMNS), "planned_monthly_saving"]
 

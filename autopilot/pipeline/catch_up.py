@@ -29,7 +29,7 @@ ROWS_PER_COMMIT = 500_000
 
 
 @dataclass(frozen=True)
-class History:
+class StoredUsage:
     source: str
     end_window: int
     warnings: list[str]
@@ -41,7 +41,7 @@ def update(
     client: Prometheus,
     inventory: ClusterInventory,
     now: datetime,
-) -> History:
+) -> StoredUsage:
     config, warehouse = context.config, context.warehouse
     headers = {name.lower(): value.get_secret_value() for name, value in cluster.prometheus.headers.items()}
     tenant = headers.get("x-scope-orgid") or headers.get("thanos-tenant")
@@ -79,7 +79,7 @@ def update(
     n_expected = sum(live.containers_by_namespace.values()) * writer.n_covered
     loss = attribution.loss(warehouse, source, wanted, config.namespaces, n_expected)
     lacks_owner_series = writer.n_rows > 0 and not fetcher.saw_owner_series
-    return History(source, end_window, list(_warnings(cluster.name, lacks_owner_series, loss)))
+    return StoredUsage(source, end_window, list(_warnings(cluster.name, lacks_owner_series, loss)))
 
 
 def _warnings(cluster: str, lacks_owner_series: bool, loss: attribution.Loss | None) -> Iterator[str]:

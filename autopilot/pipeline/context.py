@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from autopilot.model.config import Config
@@ -18,6 +19,10 @@ class Context:
     warehouse: Warehouse
     progress: Progress = lambda *_: None
     notify: Callable[[Notice], None] = lambda _: None
+
+    @property
+    def oldest_usable_plan_at(self) -> datetime:
+        return datetime.now(UTC) - timedelta(hours=self.config.max_plan_age_hours)
 
 
 class Shard(NamedTuple):

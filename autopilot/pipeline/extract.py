@@ -20,9 +20,10 @@ from autopilot.model.errors import AutopilotError, InputError
 from autopilot.model.inventory import CONTAINER_KEY, WORKLOAD_KEY, ContainerKey
 from autopilot.model.owners import Ref
 from autopilot.model.units import WINDOWS_PER_DAY, start_of
-from autopilot.pipeline import catch_up, learn, replica_facts, replica_memory, sampling, size_memory
-from autopilot.pipeline.catch_up import History
+from autopilot.pipeline import catch_up, learn, sampling
+from autopilot.pipeline.catch_up import StoredUsage
 from autopilot.pipeline.context import Context, Shard
+from autopilot.pipeline.extracting import replica_facts, replica_memory, size_memory
 from autopilot.sources.files import UsageFile
 from autopilot.warehouse import history, plans, tunings
 
@@ -40,7 +41,7 @@ NO_PODS = (
 )
 
 #: The containers, their history, and the HPAs whose target is gone.
-_Found = tuple[pd.DataFrame, History, list[tuple[Ref, str]]]
+_Found = tuple[pd.DataFrame, StoredUsage, list[tuple[Ref, str]]]
 
 
 def cluster_names(config: Config) -> list[str]:
@@ -61,7 +62,7 @@ def record(
     run_id: str,
     name: str,
     containers: pd.DataFrame,
-    found: History,
+    found: StoredUsage,
     lost_hpas: Sequence[tuple[Ref, str]] = (),
 ) -> None:
     """Stores the containers whose usage is in the warehouse, and cuts them into shards."""
@@ -134,7 +135,7 @@ def _from_bigquery(
     context: Context, cluster: ClusterSettings, source: BigQuerySource, now: datetime
 ) -> _Found:
     # Google's client takes a second to load.
-    from autopilot.pipeline.table_copy import TableCopy
+    from autopilot.pipeline.extracting.table_copy import TableCopy
 
     copy = TableCopy(context, cluster, source, now)
     if not context.config.reads_cluster(cluster):
@@ -154,7 +155,7 @@ def _from_file(context: Context, cluster: ClusterSettings, path: Path, now: date
     config = context.config
     context.progress("Reading the usage file", 0, 1)
     file = UsageFile(path, cluster.name, config.usage_columns)
-    found = History(digest(file.fingerprint, cluster.name), file.end_window, [])
+    found = StoredUsage(digest(file.fingerprint, cluster.name), file.end_window, [])
     # Its start may have expired under a shorter history.
     first_needed = max(file.first_window, file.end_window - config.history_days * WINDOWS_PER_DAY)
     if not history.has_samples(context.warehouse, found.source, range(first_needed + 1)):

@@ -145,7 +145,7 @@ def test_notices_come_back_masked_even_from_a_stage_that_fails(in_process, monke
         context.notify(Notice("rolled_back", "Rolled back", (f"It refused {PASSWORD}.",), "shop"))
         raise ValueError("an-unregistered-secret")
 
-    monkeypatch.setattr("autopilot.pipeline.watch.watch", tell_then_fail)
+    monkeypatch.setattr("autopilot.pipeline.watching.watch.watch", tell_then_fail)
     audience = mock.Mock()
     with pytest.raises(AutopilotError, match=r"^It ended with ValueError\. See its log\.$"):
         in_process("watch", audience).watch("default")

@@ -11,8 +11,9 @@ from autopilot.model import config
 from autopilot.model.bigquery_source import BigQuerySource
 from autopilot.model.errors import InputError, ServerError
 from autopilot.model.mapping import UsageColumns
-from autopilot.pipeline import extract, run, watch
+from autopilot.pipeline import extract, run
 from autopilot.pipeline.context import Context
+from autopilot.pipeline.watching import watch
 from autopilot.sources.bigquery import reading
 from autopilot.sources.bigquery.impossible import AMOUNTS, ImpossibleValues
 from autopilot.sources.bigquery.mapping import REQUIRED, Expressions

@@ -12,8 +12,8 @@ from autopilot.clients.kubernetes import Kubernetes
 from autopilot.cluster.lease import Lease
 from autopilot.model.changes import Decision
 from autopilot.model.errors import ServerError
-from autopilot.pipeline import approve, deliver, releases
 from autopilot.pipeline.context import Context
+from autopilot.pipeline.delivery import approve, deliver, releases
 from autopilot.warehouse import approvals, audit, plans
 from autopilot.warehouse.delta import DeltaWarehouse
 from tests.support import manifests

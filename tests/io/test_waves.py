@@ -7,7 +7,7 @@ import pytest
 
 from autopilot.model.changes import Decision
 from autopilot.model.errors import InputError
-from autopilot.pipeline import approve, releases
+from autopilot.pipeline.delivery import approve, releases
 from autopilot.warehouse.approvals import Answer
 from tests.support import manifests
 from tests.support.processes import wait_for

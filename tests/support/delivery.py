@@ -5,8 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 from autopilot.cli import settings
 from autopilot.model.changes import Decision
-from autopilot.pipeline import approve, releases, run, watch, waves
+from autopilot.pipeline import run
 from autopilot.pipeline.context import Context
+from autopilot.pipeline.delivery import approve, releases, waves
+from autopilot.pipeline.watching import watch
 from autopilot.warehouse.approvals import Answer
 from autopilot.warehouse.delta import DeltaWarehouse
 from tests.support.manifests import container, workload

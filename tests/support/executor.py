@@ -17,7 +17,7 @@ _MODULES = [
     "airflow.sdk.execution_time.task_runner",
     "autopilot.airflow.dags",
     "autopilot.airflow.messages",
-    "autopilot.pipeline.table_copy",
+    "autopilot.pipeline.extracting.table_copy",
     "autopilot.warehouse.bigquery",
     "autopilot.warehouse.delta",
     "kubernetes.utils.quantity",

@@ -11,8 +11,8 @@ from autopilot.model.config import Config
 from autopilot.model.kinds import WORKLOAD_APIS, pod_spec_path
 from autopilot.model.plan import Plan
 from autopilot.model.scaling import Move, Scaling
-from autopilot.pipeline import committing
 from autopilot.pipeline.context import Context
+from autopilot.pipeline.delivery import committing
 from autopilot.warehouse.delta import DeltaWarehouse
 from tests.support.processes import program
 

@@ -12,7 +12,7 @@ from autopilot.airflow.tasks.base import Tasks, answer_of
 from autopilot.model.errors import InputError
 from autopilot.model.notices import Notice
 from autopilot.model.releases import Release
-from autopilot.pipeline import approve, releases, waves
+from autopilot.pipeline.delivery import approve, releases, waves
 from autopilot.report import markdown
 from autopilot.warehouse import plans
 

@@ -9,8 +9,8 @@ from autopilot.airflow.compat import AirflowFailException
 from autopilot.airflow.tasks.base import Tasks
 from autopilot.model.changes import Action, Outcome, Status
 from autopilot.model.errors import InputError
-from autopilot.pipeline import deliver, undo
 from autopilot.pipeline.context import Context
+from autopilot.pipeline.delivery import deliver, undo
 
 log = logging.getLogger(__name__)
 

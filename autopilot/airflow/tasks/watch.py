@@ -4,7 +4,7 @@ import logging
 
 from autopilot.airflow import connections
 from autopilot.airflow.tasks.base import Tasks
-from autopilot.pipeline import watch
+from autopilot.pipeline.watching import watch
 
 log = logging.getLogger(__name__)
 

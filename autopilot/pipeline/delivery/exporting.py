@@ -22,8 +22,8 @@ from autopilot.model.plan import Plan
 from autopilot.model.scaling import SETTINGS, TARGETS, Scaler, Scaling
 from autopilot.model.sizes import Sizes
 from autopilot.model.units import RESOURCE_KEYS
-from autopilot.pipeline import committing
 from autopilot.pipeline.context import Context
+from autopilot.pipeline.delivery import committing
 from autopilot.report import pull_requests, wording
 
 SUMMARY_FILE = "autopilot-summary.md"

@@ -8,8 +8,8 @@ from autopilot.cluster import pod_specs
 from autopilot.model.changes import Action, Change, Delivery
 from autopilot.model.findings import Patch
 from autopilot.model.units import RESOURCE_KEYS
-from autopilot.pipeline import recheck
-from autopilot.pipeline.turns import Turn
+from autopilot.pipeline.delivery import recheck
+from autopilot.pipeline.delivery.turns import Turn
 from autopilot.warehouse import audit, moves
 
 

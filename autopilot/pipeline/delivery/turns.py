@@ -12,8 +12,8 @@ from autopilot.model.changes import UNDER_WAY, Action, Change, Delivery, Outcome
 from autopilot.model.errors import AutopilotError, ServerError
 from autopilot.model.findings import Patch
 from autopilot.model.plan import Plan
-from autopilot.pipeline import committing
 from autopilot.pipeline.context import Context
+from autopilot.pipeline.delivery import committing
 from autopilot.report import notices
 from autopilot.warehouse import audit, plans
 

@@ -14,8 +14,8 @@ from autopilot.model.inventory import WORKLOAD_KEY
 from autopilot.model.plan import Plan
 from autopilot.model.releases import Release, State
 from autopilot.model.units import describe_duration
-from autopilot.pipeline import deliver, holds
 from autopilot.pipeline.context import Context
+from autopilot.pipeline.delivery import deliver, holds
 from autopilot.warehouse import audit, plans, releases, watches
 
 _ENDS = {Status.DONE: State.DELIVERED, Status.UNCHANGED: State.DELIVERED, Status.REFUSED: State.REFUSED}
@@ -38,7 +38,7 @@ def advance(context: Context, release: Release) -> Step:
         if progress.why_halted():
             progress.end([change for change in progress.unsent() if change.goes_in_waves], State.STOPPED)
         _send(context, release, progress)
-    if release.plan.created_at < deliver.oldest_usable(context):
+    if release.plan.created_at < context.oldest_usable_plan_at:
         progress.end(progress.in_state(State.APPROVED), State.EXPIRED)
     return progress.step()
 
@@ -142,7 +142,7 @@ class _Progress:
 
 def _send(context: Context, release: Release, progress: _Progress) -> None:
     plan = release.plan
-    if plan.created_at < deliver.oldest_usable(context):
+    if plan.created_at < context.oldest_usable_plan_at:
         return
     progress.end(_withdrawn(context, plan, progress.unsent()), State.WITHDRAWN)
     unsent = progress.unsent()

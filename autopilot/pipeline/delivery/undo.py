@@ -8,8 +8,8 @@ from autopilot.model.changes import Action, Change, Delivery, Outcome, Status
 from autopilot.model.errors import InputError
 from autopilot.model.findings import Patch
 from autopilot.model.plan import Plan
-from autopilot.pipeline import deliver
 from autopilot.pipeline.context import Context
+from autopilot.pipeline.delivery import deliver
 from autopilot.warehouse import audit, moves, plans
 
 

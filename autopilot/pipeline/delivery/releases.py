@@ -2,15 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
-import pandas as pd
-
-from autopilot.model.changes import Change, Delivery, dated_digest
+from autopilot.model.changes import Change, dated_digest
 from autopilot.model.plan import Plan
 from autopilot.model.releases import Release, State
-from autopilot.pipeline import approve, deliver
+from autopilot.pipeline.backlog import Backlog
 from autopilot.pipeline.context import Context
+from autopilot.pipeline.delivery import approve, deliver
 from autopilot.warehouse import plans, releases
 
 
@@ -26,44 +25,6 @@ def open_for(context: Context, plan_ids: Sequence[str], key: str, *, by_hand: bo
 
 def load(context: Context, release_id: str) -> Release:
     return releases.load(context.warehouse, release_id)
-
-
-class Backlog:
-    """The changes of recent releases that bear on a new plan."""
-
-    def __init__(self, context: Context, *, apart_from: str = "") -> None:
-        config, now = context.config, datetime.now(UTC)
-        oldest_usable = deliver.oldest_usable(context)
-        # Someone who has said no does not want the question again within the hour.
-        rested_since = now - timedelta(hours=config.guardrails.shrink_cooldown_hours)
-        rows = releases.updated_since(context.warehouse, min(oldest_usable, rested_since))
-        rows = rows[rows["opened_by"] != apart_from]
-        in_time = rows["opened_at"] > now - timedelta(hours=config.approval_timeout_hours)
-        self.asked = rows[(rows["state"] == State.ASKED) & in_time]
-        approved = rows[(rows["state"] == State.APPROVED) & (rows["opened_at"] > oldest_usable)]
-        self.pending = pd.concat([self.asked, approved]).sort_values("opened_at")
-        halted_since = now - timedelta(hours=config.watch.recent_hours)
-        self.turned_down = rows[
-            ((rows["state"] == State.DECLINED) & (rows["updated_at"] > rested_since))
-            | ((rows["state"] == State.STOPPED) & (rows["updated_at"] > halted_since))
-        ]
-
-    def new_among(self, changes: Sequence[Change]) -> list[Change]:
-        pending = set(self.pending["change_id"])
-        busy_teams = set(self.asked.loc[~self.asked["urgent"], "team"])
-        declined = {(row.target_uid, row.resizes, row.urgent) for row in self.turned_down.itertuples()}
-
-        def is_new(change: Change) -> bool:
-            # A no to a saving is no answer about a kill.
-            was_declined = any(
-                (change.target_uid, bool(change.edits), u) in declined for u in {change.urgent, True}
-            )
-            is_busy = change.mode != "auto" and not change.urgent and change.team in busy_teams
-            return not (
-                change.id in pending or is_busy or (was_declined and change.delivery is not Delivery.HOURLY)
-            )
-
-        return list(filter(is_new, changes))
 
 
 def _open(context: Context, plan: Plan, key: str, by_hand: bool) -> list[Release]:

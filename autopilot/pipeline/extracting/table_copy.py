@@ -17,7 +17,7 @@ from autopilot.model.errors import InputError
 from autopilot.model.inventory import CONTAINER_KEY
 from autopilot.model.sizes import SIZE_COLUMNS
 from autopilot.model.units import WINDOWS_PER_DAY, WINDOWS_PER_HOUR, start_of, window_of
-from autopilot.pipeline.catch_up import History
+from autopilot.pipeline.catch_up import StoredUsage
 from autopilot.pipeline.context import Context
 from autopilot.sources import sampled
 from autopilot.sources.bigquery import presets
@@ -59,7 +59,7 @@ class TableCopy:
     def has_pods(self) -> bool:
         return self._reader.has("pod") or self._context.config.usage_columns.replicas is not None
 
-    def update_for(self, containers: pd.DataFrame) -> History:
+    def update_for(self, containers: pd.DataFrame) -> StoredUsage:
         """Beside a cluster the present is now, so a table that has stopped is stale."""
         windows = self._history_until(window_of(self._now))
         self._catch_up(windows)
@@ -70,9 +70,9 @@ class TableCopy:
                 f"Nothing in {self._source.label} matches a container of cluster {self._cluster}. Map the "
                 "columns namespace, kind, workload and container under usage_columns."
             )
-        return History(self._name, windows.stop, self._reader.warnings())
+        return StoredUsage(self._name, windows.stop, self._reader.warnings())
 
-    def update_alone(self) -> tuple[History, pd.DataFrame]:
+    def update_alone(self) -> tuple[StoredUsage, pd.DataFrame]:
         """With no cluster, the table's last sample is the present, and its rows give the containers."""
         if self._source.is_trace:
             windows, warnings = self._read_once()
@@ -85,7 +85,7 @@ class TableCopy:
                 warnings.append(f"Its rows end on {start_of(windows.stop):%Y-%m-%d}. Usage may have moved.")
         sizes = stated_sizes.latest(self._warehouse, self._name)
         containers = sampled.stored_containers(self._last_hours(windows), sizes)
-        return History(self._name, windows.stop, warnings), containers
+        return StoredUsage(self._name, windows.stop, warnings), containers
 
     def _last_hours(self, windows: range) -> pa.Table:
         """Rows that include each container's last hour. A scan of all the history would download it."""

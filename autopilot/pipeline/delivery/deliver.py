@@ -2,15 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime, timedelta
 
 from autopilot.cluster import sequencing
 from autopilot.model.changes import Action, Change, Outcome, Status
 from autopilot.model.errors import AutopilotError, InputError
 from autopilot.model.plan import Plan
-from autopilot.pipeline import approve, holds, recheck, resuming, turns, writing
 from autopilot.pipeline.context import Context
-from autopilot.pipeline.turns import Errand, Turn
+from autopilot.pipeline.delivery import approve, holds, recheck, resuming, turns, writing
+from autopilot.pipeline.delivery.turns import Errand, Turn
 from autopilot.warehouse import approvals, audit, watches
 
 POLL_SECONDS = 2
@@ -100,7 +99,7 @@ def begun(context: Context, plan: Plan, action: Action, changes: Sequence[Change
 
 
 def require_fresh(context: Context, plan: Plan) -> None:
-    if plan.created_at < oldest_usable(context):
+    if plan.created_at < context.oldest_usable_plan_at:
         raise InputError(
             f"Plan {plan.id} is over {context.config.max_plan_age_hours:g} hours old, and usage may have "
             "moved. Make a new plan."
@@ -115,17 +114,13 @@ def require_success(outcomes: Sequence[Outcome]) -> None:
         )
 
 
-def oldest_usable(context: Context) -> datetime:
-    return datetime.now(UTC) - timedelta(hours=context.config.max_plan_age_hours)
-
-
 def _send(turn: Turn, changes: list[Change], room: int) -> Iterator[Outcome]:
     context = turn.errand.context
     yield from writing.set_aside(turn, changes, Status.HELD, holds.by_the_clock(context, changes))
     if not changes:
         return
     approved = approvals.approved_change_ids(
-        context.warehouse, turn.client.name, since=oldest_usable(context)
+        context.warehouse, turn.client.name, since=context.oldest_usable_plan_at
     )
     live = recheck.look(turn.client, context.config, changes)
     objections = recheck.objections(live, changes) | resuming.overtaken_resizes(turn, changes, begun=False)

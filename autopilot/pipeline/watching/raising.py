@@ -12,8 +12,9 @@ from autopilot.model.errors import InputError
 from autopilot.model.inventory import CONTAINER_KEY, WORKLOAD_KEY
 from autopilot.model.plan import Plan
 from autopilot.model.units import RECENT_KILL_SECONDS
-from autopilot.pipeline import approve, check, deliver, run
+from autopilot.pipeline import check, run
 from autopilot.pipeline.context import Context, Shard
+from autopilot.pipeline.delivery import approve, deliver
 from autopilot.report import notices
 from autopilot.warehouse import plans, tunings, watches
 

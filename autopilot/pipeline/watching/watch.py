@@ -12,9 +12,11 @@ from autopilot.cluster import pods, resizing
 from autopilot.model.changes import Action, Change, Outcome
 from autopilot.model.findings import Finding, Patch, Verdict
 from autopilot.model.plan import Plan
-from autopilot.pipeline import deliver, raising, size_memory, turns
 from autopilot.pipeline.context import Context
-from autopilot.pipeline.verifying import Verifier
+from autopilot.pipeline.delivery import deliver, turns
+from autopilot.pipeline.extracting import size_memory
+from autopilot.pipeline.watching import raising
+from autopilot.pipeline.watching.verifying import Verifier
 from autopilot.report import notices
 from autopilot.warehouse import audit, plans, watches
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from autopilot.cluster import events, sequencing
 from autopilot.model.changes import Action, Change, Delivery, Outcome, Status
 from autopilot.model.errors import ServerError
-from autopilot.pipeline import committing
-from autopilot.pipeline.turns import Turn
+from autopilot.pipeline.delivery import committing
+from autopilot.pipeline.delivery.turns import Turn
 from autopilot.report import notices
 
 # Patches between two commits to the audit. A crash leaves at most this many with only a `started` row.

@@ -1,0 +1,1 @@
+"""The stages from approval to rollback. Planning imports none of them."""

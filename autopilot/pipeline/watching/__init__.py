@@ -1,0 +1,1 @@
+"""The watch stage, and its parts."""
