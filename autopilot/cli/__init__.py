@@ -77,11 +77,13 @@ def run(
     context: KubeContext = None,
 ) -> None:
     """Size every container, and store the result as a plan. It never writes to a cluster."""
-    from autopilot.cli import commands, settings
+    from autopilot.cli import commands
+    from autopilot.model import config as configuration
+    from autopilot.model import overrides
 
-    loaded = settings.load(config, warehouse=warehouse, namespaces=namespace or None)
-    loaded = settings.with_source(
-        settings.with_cluster(loaded, kubeconfig, context), prometheus, selector, usage, bigquery
+    loaded = configuration.load(config, warehouse=warehouse, namespaces=namespace or None)
+    loaded = overrides.with_source(
+        overrides.with_cluster(loaded, kubeconfig, context), prometheus, selector, usage, bigquery
     )
     commands.run(loaded, output, top)
 
@@ -95,9 +97,10 @@ def show(
     warehouse: WarehouseLocation = None,
 ) -> None:
     """Print a stored plan, such as one that the DAG made."""
-    from autopilot.cli import commands, settings
+    from autopilot.cli import commands
+    from autopilot.model import config as configuration
 
-    commands.show(settings.load(config, warehouse=warehouse), plan, output, top)
+    commands.show(configuration.load(config, warehouse=warehouse), plan, output, top)
 
 
 @app.command()
@@ -109,9 +112,10 @@ def explain(
     warehouse: WarehouseLocation = None,
 ) -> None:
     """Show which model sized a workload, its record, and what the guardrails said."""
-    from autopilot.cli import analysis, settings
+    from autopilot.cli import analysis
+    from autopilot.model import config as configuration
 
-    analysis.explain(settings.load(config, warehouse=warehouse), workload, plan, output)
+    analysis.explain(configuration.load(config, warehouse=warehouse), workload, plan, output)
 
 
 @app.command()
@@ -136,9 +140,10 @@ def backtest(
     warehouse: WarehouseLocation = None,
 ) -> None:
     """Replay history through the live decision path, beside the current sizes, VPA and KRR."""
-    from autopilot.cli import analysis, settings
+    from autopilot.cli import analysis
+    from autopilot.model import config as configuration
 
-    loaded = settings.load(config, warehouse=warehouse, namespaces=namespace or None)
+    loaded = configuration.load(config, warehouse=warehouse, namespaces=namespace or None)
     analysis.backtest(
         loaded,
         file,
@@ -159,9 +164,10 @@ def tune(
     warehouse: WarehouseLocation = None,
 ) -> None:
     """Search the warehouse's history for costs that suit this fleet better, and ask before using them."""
-    from autopilot.cli import analysis, settings
+    from autopilot.cli import analysis
+    from autopilot.model import config as configuration
 
-    (analysis.undo_tuning if undo else analysis.tune)(settings.load(config, warehouse=warehouse), yes)
+    (analysis.undo_tuning if undo else analysis.tune)(configuration.load(config, warehouse=warehouse), yes)
 
 
 def main() -> None:

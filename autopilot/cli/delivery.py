@@ -96,6 +96,7 @@ def resume(config: ConfigFile = None, warehouse: WarehouseLocation = None) -> No
 def _load(
     config: Path | None, warehouse: str | None, kubeconfig: Path | None = None, context: str | None = None
 ) -> "Config":
-    from autopilot.cli import settings
+    from autopilot.model import config as configuration
+    from autopilot.model import overrides
 
-    return settings.with_cluster(settings.load(config, warehouse=warehouse), kubeconfig, context)
+    return overrides.with_cluster(configuration.load(config, warehouse=warehouse), kubeconfig, context)

@@ -31,14 +31,15 @@ def patches(
     warehouse: WarehouseLocation = None,
 ) -> None:
     """Write a plan as Kustomize patches, with a summary. It touches no cluster, and records nothing."""
-    from autopilot.cli import console, settings
+    from autopilot.cli import console
+    from autopilot.model import config as configuration
     from autopilot.pipeline.context import Context
     from autopilot.pipeline.delivery import exporting
     from autopilot.report import wording
     from autopilot.warehouse import plans
     from autopilot.warehouse.opening import open_warehouse
 
-    loaded = settings.load(config, warehouse=warehouse)
+    loaded = configuration.load(config, warehouse=warehouse)
     context = Context(loaded, open_warehouse(loaded))
     stored = plans.load(context.warehouse, plan)
     changes = exporting.changes_of(context, stored, with_advice=advice)
@@ -62,12 +63,12 @@ def ignore_rules(
     warehouse: WarehouseLocation = None,
 ) -> None:
     """Print the rules that let Autopilot's live changes stand."""
-    from autopilot.cli import settings
+    from autopilot.model import config as configuration
     from autopilot.report import exemptions
     from autopilot.warehouse import plans
     from autopilot.warehouse.opening import open_warehouse
 
-    store = open_warehouse(settings.load(config, warehouse=warehouse))
+    store = open_warehouse(configuration.load(config, warehouse=warehouse))
     containers = store.read("inventory", run_id=plans.load(store, plan).id)
     if namespace:
         containers = containers[containers["namespace"].isin(namespace)]

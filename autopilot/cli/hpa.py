@@ -45,9 +45,10 @@ def explain(
     warehouse: WarehouseLocation = None,
 ) -> None:
     """Show each HPA's three conditions, and what is wrong with it."""
-    from autopilot.cli import hpa_commands, settings
+    from autopilot.cli import hpa_commands
+    from autopilot.model import config as configuration
 
-    hpa_commands.explain(settings.load(config, warehouse=warehouse), name, file, usage, output)
+    hpa_commands.explain(configuration.load(config, warehouse=warehouse), name, file, usage, output)
 
 
 @app.command()
@@ -58,6 +59,7 @@ def backtest(
     config: ConfigFile = None,
 ) -> None:
     """Replay load under hourly floors, beside a plain HPA with the same replica-hours."""
-    from autopilot.cli import hpa_commands, settings
+    from autopilot.cli import hpa_commands
+    from autopilot.model import config as configuration
 
-    hpa_commands.backtest(settings.load(config), file, classic, output)
+    hpa_commands.backtest(configuration.load(config), file, classic, output)

@@ -24,7 +24,8 @@ def report(
     warehouse: WarehouseLocation = None,
 ) -> None:
     """Write the fleet, its workloads, the latest plan and the audit trail as one HTML file."""
-    from autopilot.cli import console, settings
+    from autopilot.cli import console
+    from autopilot.model import config as configuration
     from autopilot.pipeline.browsing import single_file
     from autopilot.pipeline.context import Context
     from autopilot.warehouse.opening import open_warehouse
@@ -32,7 +33,7 @@ def report(
     # The ending also keeps a slip from overwriting a config or a usage file.
     if file.suffix.lower() not in (".html", ".htm") or not file.absolute().parent.is_dir():
         raise InputError(f"Cannot write the report to {file}. Name an .html file in a folder that exists.")
-    loaded = settings.load(config, warehouse=warehouse)
+    loaded = configuration.load(config, warehouse=warehouse)
     with console.with_progress(Context(loaded, open_warehouse(loaded))) as context:
         content = single_file.build(context, details, namespace or ())
     try:

@@ -28,7 +28,7 @@ def sql(
     warehouse: WarehouseLocation = None,
 ) -> None:
     """Query the audit views and the warehouse's tables. With no argument, list the views."""
-    from autopilot.cli import settings
+    from autopilot.model import config as configuration
     from autopilot.report import results
     from autopilot.warehouse import querying, views
     from autopilot.warehouse.opening import open_warehouse
@@ -36,5 +36,5 @@ def sql(
     if query is None:
         rows = views.listing()
     else:
-        rows = querying.answer(open_warehouse(settings.load(config, warehouse=warehouse)), query)
+        rows = querying.answer(open_warehouse(configuration.load(config, warehouse=warehouse)), query)
     print({"table": results.as_text, "json": results.as_json, "csv": results.as_csv}[output](rows))

@@ -72,13 +72,14 @@ def doctor(
     context: KubeContext = None,
 ) -> None:
     """Check the config, Prometheus, the clusters and the warehouse, and say how to fix each gap."""
-    from autopilot.cli import doctor, settings
+    from autopilot.cli import doctor
+    from autopilot.model import overrides
     from autopilot.pipeline.doctor.settings import read
 
     loaded, of_config = read(config, warehouse=warehouse, namespaces=namespace or None)
     if loaded:
-        loaded = settings.with_source(
-            settings.with_cluster(loaded, kubeconfig, context), prometheus, selector, usage, bigquery
+        loaded = overrides.with_source(
+            overrides.with_cluster(loaded, kubeconfig, context), prometheus, selector, usage, bigquery
         )
     sections = doctor.examine(loaded, of_config, timeout)
     doctor.show(sections, output)

@@ -9,7 +9,7 @@ from autopilot.warehouse import delta
 from tests.support.product import Result, invoke
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["autopilot.cli.commands", "autopilot.cli.settings", __name__])
+_FORKS.set_forkserver_preload(["autopilot.cli.commands", "autopilot.model.overrides", __name__])
 CRASHED = 70
 _SECONDS = 120
 

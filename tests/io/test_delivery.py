@@ -7,9 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from autopilot.cli import settings
 from autopilot.clients.kubernetes import Kubernetes
 from autopilot.cluster.lease import Lease
+from autopilot.model import config as configuration
+from autopilot.model import overrides
 from autopilot.model.changes import Decision
 from autopilot.model.errors import ServerError
 from autopilot.pipeline.context import Context
@@ -36,7 +37,9 @@ def scene(cluster, namespace, serve, plan_live, autopilot):
     history.workload(namespace, "shop", "DeploymentConfig")
     url = serve(history)
     plan_id = plan_live(url).plan_id
-    config = settings.with_cluster(settings.load(autopilot.config_file), cluster.kubeconfig("applier"), None)
+    config = overrides.with_cluster(
+        configuration.load(autopilot.config_file), cluster.kubeconfig("applier"), None
+    )
     context = Context(config, DeltaWarehouse(config.warehouse))
 
     def command(name, *arguments, user="applier", plan=plan_id, **options):

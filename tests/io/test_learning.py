@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from autopilot.cli import settings
 from autopilot.forecast import forecaster
+from autopilot.model import config as configuration
 from autopilot.model.config import Config
 from autopilot.pipeline import backtest, extract, learn, run
 from autopilot.pipeline.context import Context
@@ -94,7 +94,9 @@ def test_a_cluster_whose_fit_fails_keeps_yesterdays_model_and_stops_no_other(
         history_days=8,
         clusters=[{"name": name, **reach} for name in ("east", "west")],
     )
-    context = Context(settings.load(autopilot.config_file), DeltaWarehouse(autopilot.location, create=True))
+    context = Context(
+        configuration.load(autopilot.config_file), DeltaWarehouse(autopilot.location, create=True)
+    )
 
     def plan_at(moment):
         plan = run.run(context, moment)

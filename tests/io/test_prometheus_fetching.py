@@ -12,8 +12,9 @@ import urllib3
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autopilot.cli import settings
 from autopilot.clients.kubernetes import Kubernetes
+from autopilot.model import config as configuration
+from autopilot.model import overrides
 from autopilot.model.config import Config
 from autopilot.pipeline import extract, run, sampling
 from autopilot.pipeline.context import Context
@@ -41,9 +42,9 @@ def plan_at(autopilot, cluster, namespace):
     """Plans through the Python API, where the present can be chosen."""
 
     def at(url, now):
-        config = settings.load(autopilot.config_file, namespaces=[namespace])
-        config = settings.with_source(
-            settings.with_cluster(config, cluster.kubeconfig("reader"), None), url, None, None
+        config = configuration.load(autopilot.config_file, namespaces=[namespace])
+        config = overrides.with_source(
+            overrides.with_cluster(config, cluster.kubeconfig("reader"), None), url, None, None
         )
         plan = run.run(Context(config, DeltaWarehouse(config.warehouse, create=True)), now)
         return plan.containers.drop(columns="run_id")

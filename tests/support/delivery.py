@@ -3,7 +3,7 @@
 import itertools
 from datetime import UTC, datetime, timedelta
 
-from autopilot.cli import settings
+from autopilot.model import config as configuration
 from autopilot.model.changes import Decision
 from autopilot.pipeline import run
 from autopilot.pipeline.context import Context
@@ -52,7 +52,7 @@ class Scene:
             }
             | config
         )
-        loaded = settings.load(self.autopilot.config_file)
+        loaded = configuration.load(self.autopilot.config_file)
         self.context = Context(
             loaded, DeltaWarehouse(loaded.warehouse, create=True), notify=self.notices.append
         )
