@@ -9,7 +9,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
-from autopilot.airflow.local import LocalAirflow
+from autopilot.airflow.local import NEEDS_TRIGGERER, LocalAirflow
 from tests.support import browser
 from tests.support.airflow import AirflowApi
 from tests.support.manifests import workload
@@ -21,6 +21,8 @@ from tests.support.proxy import proxy
 pytestmark = pytest.mark.slow
 
 TOKEN = "prometheus-token-hunter2"
+# A task that waits in the triggerer has no label yet.
+APPROVAL = "approval 0" if NEEDS_TRIGGERER else "approval no team"
 DAG_FILE = """
 from autopilot.airflow import dags  # Airflow DAGs
 
@@ -120,14 +122,14 @@ def test_from_the_navigation_through_the_links_to_an_approved_change(
     expect(shown(page)).to_contain_text(plan_id)
 
     (run,) = wait_for(lambda: airflow.runs("autopilot_apply"), "the plan's apply")
-    airflow.question(run, "approval no team")
+    airflow.question(run, APPROVAL)
     page.goto(f"{in_ui(run)}/tasks/release.approval/mapped/0/required_actions")
     link = page.get_by_role("link", name="in Autopilot")
     link.wait_for()
     photograph("request")
     assert link.get_attribute("href").endswith(f"plan?id={plan_id}")
 
-    airflow.answer(run, "Approve", "approval no team", leave_out=[f"default/{namespace}/Deployment/search"])
+    airflow.answer(run, "Approve", APPROVAL, leave_out=[f"default/{namespace}/Deployment/search"])
     wait_for(lambda: cluster.resources(bodies["cart"])["requests"]["cpu"] == "500m", "the change", 300)
     cluster.roll_out(bodies["cart"])
     assert airflow.finish(run)[0] == "success"
