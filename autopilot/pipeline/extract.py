@@ -27,10 +27,6 @@ from autopilot.pipeline.extracting import replica_facts, replica_memory, size_me
 from autopilot.sources.files import UsageFile
 from autopilot.warehouse import history, plans, tunings
 
-# At about 130 bytes a sample while recommending, a shard stays near 1 GB.
-SAMPLES_PER_SHARD = 8_000_000
-# Airflow maps a task over at most 1,024 values, for all clusters together.
-MAX_SHARDS = 1000
 NO_PEAKS = (
     "The source's memory may be a mean, so the advice on memory may be too low, and no memory is lowered. "
     "See usage_columns.memory_has_peaks."
@@ -216,8 +212,7 @@ def with_policy(containers: pd.DataFrame, config: Config) -> pd.DataFrame:
 def _shard_numbers(containers: pd.DataFrame, config: Config) -> np.ndarray:
     """Cuts the sorted containers into runs of whole workloads with about equal numbers of samples."""
     samples = sampling.expected_samples(containers, config.history_days)
-    per_shard = max(SAMPLES_PER_SHARD, samples.sum() // max(MAX_SHARDS // len(config.clusters), 1) + 1)
     before_workload = (
         (samples.cumsum() - samples).groupby([containers[c] for c in WORKLOAD_KEY]).transform("min")
     )
-    return pd.factorize(before_workload // per_shard)[0]
+    return pd.factorize(before_workload // config.samples_per_shard)[0]

@@ -11,7 +11,7 @@ import pytest
 
 from autopilot.backtest import tuning
 from autopilot.model.config import Config
-from autopilot.pipeline import backtest, extract
+from autopilot.pipeline import backtest
 from autopilot.vertical import catalog
 from tests.support import fleets
 from tests.support.cases import DAY, GIB
@@ -105,8 +105,8 @@ def test_the_warehouse_gives_what_its_file_gives(autopilot, usage):
     )
 
 
-def test_sharded_live_runs_give_the_backtests_advice(autopilot, tmp_path, monkeypatch):
-    monkeypatch.setattr(extract, "SAMPLES_PER_SHARD", 50_000)
+def test_sharded_live_runs_give_the_backtests_advice(autopilot, tmp_path):
+    autopilot.configure(samples_per_shard=50_000)
     rows = fleets.varied(days=6.5)
     # The youngest takes its size from the fleet model.
     rows = rows[(rows["workload"] != "w05") | (rows["timestamp"] >= fleets.START + pd.Timedelta(days=6.25))]

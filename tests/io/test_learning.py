@@ -8,7 +8,7 @@ import pytest
 from autopilot.forecast import forecaster
 from autopilot.model import config as configuration
 from autopilot.model.config import Config
-from autopilot.pipeline import backtest, extract, learn, run
+from autopilot.pipeline import backtest, learn, run
 from autopilot.pipeline.context import Context
 from autopilot.vertical import catalog
 from autopilot.warehouse.delta import DeltaWarehouse
@@ -23,14 +23,13 @@ def at_the_hourly_pace(*workloads):
     return [{"match": {"workload": name}, "pace": "hourly"} for name in workloads]
 
 
-def test_hourly_advice_is_the_backtests_and_rises_before_a_daily_peak(autopilot, tmp_path, monkeypatch):
-    monkeypatch.setattr(extract, "SAMPLES_PER_SHARD", 70_000)
+def test_hourly_advice_is_the_backtests_and_rises_before_a_daily_peak(autopilot, tmp_path):
     rows = fleets.varied(days=6.5)
     # Every workload has its rush from noon, and the file ends just before one.
     rows.loc[rows["timestamp"].dt.hour.isin([12, 13]), "cpu_cores"] *= 5
     usage = fleets.write(tmp_path / "usage.parquet", rows)
     hourly = [1, 2, 10]
-    autopilot.configure(rules=at_the_hourly_pace("w01", "w02", "w10"))
+    autopilot.configure(rules=at_the_hourly_pace("w01", "w02", "w10"), samples_per_shard=70_000)
     assert autopilot.run("--usage", usage).exit_code == 0
     live = autopilot.table("recommendations", "workload")
     assert live.loc[hourly, "shard"].nunique() == 2

@@ -252,7 +252,7 @@ def test_queries_and_shards_grow_in_step_with_the_fleet_and_keep_their_size():
         fleet = pd.DataFrame(names).astype(str).assign(cluster="east", kind="Deployment", replicas=3)
         shards = extract._shard_numbers(fleet, Config())
         samples = sampling.expected_samples(fleet, Config().history_days).groupby(shards).sum()
-        assert samples.max() < 1.01 * extract.SAMPLES_PER_SHARD
+        assert samples.max() < 1.01 * Config().samples_per_shard
         n_series = fleet.groupby("namespace")["replicas"].sum().to_dict()
         return np.array([len(list(slicing.slices(range(288), list(n_series), n_series))), len(samples)])
 

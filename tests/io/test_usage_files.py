@@ -141,7 +141,7 @@ def test_one_files_usage_never_colours_anothers_advice(run_on, autopilot):
     assert len(autopilot.table("usage")) == 2 * len(usage())
 
 
-def test_rows_are_ranked_by_saving_and_shards_do_not_matter(run_on, autopilot, monkeypatch):
+def test_rows_are_ranked_by_saving_and_shards_do_not_matter(run_on, autopilot):
     parts = [
         usage(workload=f"w{n}", namespace=f"n{n % 2}", container=container, cpu_request_cores=float(n))
         for n in (2, 9, 4)
@@ -150,7 +150,7 @@ def test_rows_are_ranked_by_saving_and_shards_do_not_matter(run_on, autopilot, m
     whole = run_on(pd.concat(parts)).plan["containers"]
     assert [row["workload"] for row in whole] == ["w9", "w9", "w4", "w4", "w2", "w2"]
 
-    monkeypatch.setattr("autopilot.pipeline.extract.SAMPLES_PER_SHARD", 1)
+    autopilot.configure(samples_per_shard=1)
     assert run_on(pd.concat(parts)).plan["containers"] == whole
     assert sorted(autopilot.table("extractions")["n_shards"]) == [1, 3]
 

@@ -5,7 +5,9 @@ from typing import Any
 
 from airflow.sdk import DAG, Metadata, Param, TriggerRule, task
 
+from autopilot.airflow import batching
 from autopilot.airflow.audience import Audience, Notifiers, TeamNotifiers
+from autopilot.airflow.compat import conf
 from autopilot.airflow.dags.common import CONFIG_KEY, PLAN_ASSET, new_dag, tasks_of
 from autopilot.airflow.pods.launching import Pods
 
@@ -13,6 +15,10 @@ from autopilot.airflow.pods.launching import Pods
 def _names(title: str) -> Param:
     description = "One to a line. Leave it empty for all that the config covers."
     return Param(None, type=["null", "array"], items={"type": "string"}, title=title, description=description)
+
+
+def _batches(items: list[Any]) -> list[list[Any]]:
+    return batching.deal(items, conf.getint("core", "max_map_length"))
 
 
 def recommend_dag(
@@ -35,12 +41,12 @@ def recommend_dag(
     }
 
     @task
-    def list_clusters() -> list[str]:
-        return tasks().list_clusters()
+    def list_clusters() -> list[list[str]]:
+        return _batches(tasks().list_clusters())
 
-    @task(map_index_template="{{ task.op_kwargs['cluster'] }}")
-    def extract(cluster: str) -> None:
-        tasks().extract(cluster)
+    @task(map_index_template="{{ task.op_kwargs['clusters'] | join(', ') | truncate(200) }}")
+    def extract(clusters: list[str]) -> None:
+        tasks().extract(clusters)
 
     # From here on, one failed cluster or shard does not hold up the others.
     @task(trigger_rule=TriggerRule.ALL_DONE)
@@ -49,15 +55,15 @@ def recommend_dag(
 
     @task(trigger_rule=TriggerRule.ALL_DONE)
     def list_shards() -> list[list[Any]]:
-        return tasks().list_shards()
+        return _batches(tasks().list_shards())
 
     @task
-    def recommend(shard: list[Any]) -> None:
-        tasks().recommend(shard)
+    def recommend(shards: list[Any]) -> None:
+        tasks().recommend(shards)
 
     @task(trigger_rule=TriggerRule.ALL_DONE)
-    def workload_guardrails(shard: list[Any]) -> None:
-        tasks().check_workloads(shard)
+    def workload_guardrails(shards: list[Any]) -> None:
+        tasks().check_workloads(shards)
 
     @task(trigger_rule=TriggerRule.ALL_DONE)
     def fleet_guardrails() -> str:
@@ -74,8 +80,8 @@ def recommend_dag(
 
     with new_dag(options, dag_options, pods, on_failure_callback=audience.tell_failure) as dag:
         shards, plan_id = list_shards(), fleet_guardrails()
-        extract.expand(cluster=list_clusters()) >> fit_fleet_models() >> shards
-        recommend.expand(shard=shards) >> workload_guardrails.expand(shard=shards) >> plan_id
+        extract.expand(clusters=list_clusters()) >> fit_fleet_models() >> shards
+        recommend.expand(shards=shards) >> workload_guardrails.expand(shards=shards) >> plan_id
         publish_plan(plan_id)  # type: ignore[arg-type]
         report_failures(plan_id)  # type: ignore[arg-type]
         plan_id >> _maintenance(tasks)

@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 from typing import Any
 
-from autopilot.airflow import connections
+from autopilot.airflow import batching, connections
 from autopilot.airflow.compat import AirflowSkipException
 from autopilot.airflow.tasks.base import Tasks
 from autopilot.model.errors import AutopilotError, InputError
@@ -21,7 +21,10 @@ class RecommendTasks(Tasks):
         asked = [config.cluster(name).name for name in self._airflow["params"].get("clusters") or []]
         return [name for name in extract.cluster_names(config) if name in asked or not asked]
 
-    def extract(self, cluster: str) -> None:
+    def extract(self, clusters: list[str]) -> None:
+        batching.work_through(clusters, self._extract)
+
+    def _extract(self, cluster: str) -> None:
         context = self._context
         with extract.recording_failure(context, self._run_id, cluster):
             if context.config.usage_file is None:
@@ -43,11 +46,11 @@ class RecommendTasks(Tasks):
     def list_shards(self) -> list[list[Any]]:
         return [list(shard) for shard in extract.shards(self._context, self._run_id)]
 
-    def recommend(self, shard: list[Any]) -> None:
-        recommend.recommend(self._context, Shard(*shard))
+    def recommend(self, shards: list[list[Any]]) -> None:
+        batching.work_through(shards, lambda shard: recommend.recommend(self._context, Shard(*shard)))
 
-    def check_workloads(self, shard: list[Any]) -> None:
-        check.check_workloads(self._context, Shard(*shard))
+    def check_workloads(self, shards: list[list[Any]]) -> None:
+        batching.work_through(shards, lambda shard: check.check_workloads(self._context, Shard(*shard)))
 
     def check_fleet(self) -> str:
         check.check_fleet(self._context, self._run_id, self.list_clusters())

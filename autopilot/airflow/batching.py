@@ -1,0 +1,27 @@
+"""Fits any number of clusters or shards into the tasks that Airflow will map."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+log = logging.getLogger(__name__)
+
+
+def deal(items: Sequence[Item], max_tasks: int) -> list[list[Item]]:
+    """One to a task while the cap allows. Larger shards would fit too, but not in a task's memory."""
+    return [list(items[first::max_tasks]) for first in range(min(len(items), max_tasks))]
+
+
+def work_through(batch: Sequence[Item], work: Callable[[Item], object]) -> None:
+    """A failure fails the task, but only once the rest of its batch has had its turn."""
+    failure = None
+    for item in batch:
+        try:
+            work(item)
+        except Exception as error:
+            log.error("Failed on %s: %s", item, error)
+            failure = failure or error
+    if failure:
+        raise failure
