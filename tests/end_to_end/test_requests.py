@@ -1,5 +1,9 @@
 """What an approver reads."""
 
+from types import SimpleNamespace
+
+import pytest
+
 from autopilot.model.changes import Change, Delivery, Edit
 from autopilot.report import markdown
 from autopilot.warehouse import plans
@@ -25,3 +29,13 @@ def test_a_request_says_how_each_change_is_delivered(autopilot, tmp_path):
     for way, name in zip(ways.values(), names, strict=False):
         table = body.partition(f"**{way}.**")[2].split("\n\n")[1]
         assert [listed for listed in names if listed in table] == [name]
+
+
+def test_workloads_to_leave_out_may_be_typed_but_not_mistyped(monkeypatch, tmp_path):
+    monkeypatch.setenv("AIRFLOW_HOME", str(tmp_path))
+    from autopilot.airflow.tasks.apply import UnclearReplyError, _left_out
+
+    release = SimpleNamespace(changes=["c/n/Deployment/a", "c/n/Deployment/b"])
+    assert _left_out(release, {"leave_out": "c/n/Deployment/a, c/n/Deployment/b"}) == release.changes
+    with pytest.raises(UnclearReplyError):
+        _left_out(release, {"leave_out": "c/n/Deployment/a b"})

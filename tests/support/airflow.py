@@ -89,6 +89,11 @@ class AirflowApi:
         self("PATCH", _question_path(run, task), {"chosen_options": [option], "params_input": form})
 
     def _has_exited(self, task):
+        if NEEDS_TRIGGERER:
+            # Its scheduler's log does not name a task by its id.
+            return f"{task['task_id']}, run_id={task['dag_run_id']}, map_index={task['map_index']}," in (
+                self.local.log_file.read_text()
+            )
         own = [line for line in self.local.log_file.read_text().splitlines() if task["id"] in line]
         return sum("TaskInstance Finished" in line for line in own) >= sum(
             "Task started" in line for line in own

@@ -99,6 +99,9 @@ def _workloads(release: Release) -> tuple[str, ...]:
 def _left_out(release: Release, form: dict[str, Any]) -> list[str]:
     """A mistyped field or name would approve what was meant to be left out, so it approves nothing."""
     names, known = form.get(LEAVE_OUT) or [], _workloads(release)
+    if isinstance(names, str):
+        # Airflow 3.1.1 shows a line of text in place of the list.
+        names = names.replace(",", " ").split()
     if set(form) - {LEAVE_OUT} or not isinstance(names, list) or any(name not in known for name in names):
         raise UnclearReplyError(
             f"The last answer approved nothing. Its only field may be {LEAVE_OUT}, a list of this request's "
