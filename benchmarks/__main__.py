@@ -4,6 +4,7 @@ A group is a module here with `measure(folder, quick)`. Each gets a scratch fold
 """
 
 import argparse
+import compileall
 import multiprocessing
 import sys
 import tempfile
@@ -11,10 +12,19 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks import printing
+from benchmarks import printing, timing
 
 GROUPS = {
     "start": "start",
+    "parsing": "parsing",
+    "dag": "dag_run",
+    "python": "python_api",
+    "inventory": "inventory",
+    "delivery": "delivery",
+    "backtests": "backtests",
+    "views": "views",
+    "year": "year",
+    "pages": "pages",
 }
 
 
@@ -45,6 +55,8 @@ def main():
     arguments = parser.parse_args()
     if unknown := [group for group in arguments.groups if group not in GROUPS]:
         parser.error(f"there is no group {unknown[0]!r}. Choose from {', '.join(GROUPS)}.")
+    # As an install does. Under PYTHONDONTWRITEBYTECODE, each process would compile the checkout anew.
+    compileall.compile_dir(timing.ROOT / "autopilot", quiet=1)
     printing.hardware()
     if failed := [group for group in arguments.groups or GROUPS if not _succeeds(group, arguments.quick)]:
         sys.exit(f"These groups failed: {', '.join(failed)}.")

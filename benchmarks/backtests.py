@@ -1,91 +1,37 @@
-"""Backtests the public traces, prints the tables of docs/backtest.md, and draws its plot.
+"""Times the whole processes of both backtests and of tuning."""
 
-python -m benchmarks.backtests FOLDER_OF_TRACES
-"""
+from benchmarks import made_up, printing, timing
 
-import json
-import subprocess
-import sys
-import time
-from pathlib import Path
-
-import matplotlib.pyplot as plt
-
-from autopilot.report.markdown import table
-
-TRACES = ("borg", "vms-july", "vms-august")
-PLOT = Path(__file__).parents[1] / "docs" / "slack-and-kills.png"
-OTHERS = ("ensemble", "fleet", "moving-window", "paper-ensemble")
-RUNS = {
-    "steady": [],
-    "hourly": ["--pace", "hourly"],
-    "guaranteed": ["--qos", "guaranteed"],
-    "others": [word for name in OTHERS for word in ("--recommender", name)],
-}
-RATIOS = (
-    "memory_slack_vs_default",
-    "kill_days_vs_default",
-    "memory_slack_vs_tuned",
-    "cpu_slack_vs_krr",
-    "cpu_unmet_vs_krr",
-    "changes_per_day",
-    "busiest_changes",
-    "limit_to_peak",
-)
+TRACES = timing.ROOT.parent / "shared" / "traces"
 
 
-def backtest(trace, options):
-    command = [sys.executable, "-m", "autopilot", "backtest", trace, "--output", "json", *options]
-    started = time.perf_counter()
-    printed = subprocess.run(command, capture_output=True, check=True).stdout
-    print(f"{trace.stem} {' '.join(options)}: {time.perf_counter() - started:.1f} s", file=sys.stderr)
-    return json.loads(printed)["policies"]
+def measure(folder, quick):
+    _sizes(folder, 1)  # numba compiles its loops on the first run on a machine
+    costs = {n: _sizes(folder, n) for n in ((2, 4) if quick else (50, 500))}
+    printing.growth("Synthetic, 14 days.", "containers", costs)
+    _replicas(folder, 1)
+    costs = {n: _replicas(folder, n) for n in ((1, 2) if quick else (4, 40))}
+    printing.growth("Synthetic, 14 days by the minute.", "workloads", costs)
+    public = {"borg": "backtest", "vms-july": "backtest", "loads": "hpa backtest"}
+    rows = [
+        (f"`autopilot {command}` of `{trace}`", timing.autopilot(*command.split(), file))
+        for trace, command in public.items()
+        if (file := TRACES / f"{trace}.parquet").exists() and not quick
+    ]
+    if rows:
+        printing.ratios("The public traces.", rows)
 
 
-def policies(runs):
-    return {
-        "Autopilot": runs["steady"]["auto"],
-        "Autopilot, hourly": runs["hourly"]["auto"],
-        "Autopilot, Guaranteed": runs["guaranteed"]["auto"],
-        **{name: runs["others"][name] for name in OTHERS},
-        "VPA": runs["steady"]["vpa"],
-        "KRR": runs["steady"]["krr"],
-        "KRR, our limits": runs["steady"]["krr, our limits"],
-    }
+def _sizes(folder, n_containers):
+    file, warehouse = folder / "usage.parquet", ["--warehouse", folder / f"warehouse-{n_containers}"]
+    made_up.usage(n_containers).to_parquet(file)
+    costs = {"`autopilot backtest`": timing.autopilot("backtest", file)}
+    if n_containers > 1:
+        timing.autopilot("run", "--usage", file, *warehouse)
+        costs["`autopilot tune`"] = timing.autopilot("tune", "--yes", *warehouse)
+    return costs
 
 
-def draw(results):
-    figure, panels = plt.subplots(1, len(results), figsize=(12, 4.2), layout="constrained")
-    for panel, (trace, runs) in zip(panels, results.items(), strict=True):
-        for (name, row), marker in zip(policies(runs).items(), "o^sPXv<D*h", strict=True):
-            color = "tab:blue" if "Autopilot" in name else "tab:gray" if name in OTHERS else "tab:orange"
-            panel.scatter(
-                row["memory_slack"],
-                row["kill_days_pct"],
-                s=70,
-                c=color,
-                marker=marker,
-                label=name,
-                clip_on=False,
-            )
-        panel.set(title=trace, xlabel="Idle memory over used", xlim=0, ylim=0)
-        panel.spines[["top", "right"]].set_visible(False)
-    panels[0].set_ylabel("Days with a kill or an eviction, %")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
-    figure.savefig(PLOT, dpi=100)
-
-
-def main():
-    folder = Path(sys.argv[1])
-    results = {t: {run: backtest(folder / f"{t}.parquet", RUNS[run]) for run in RUNS} for t in TRACES}
-    for pace in ("steady", "hourly"):
-        rows = [[f"`{name}`", *(f"{results[t][pace]['auto'][name]:.2f}" for t in TRACES)] for name in RATIOS]
-        print(table([pace, *TRACES], rows), end="\n\n")
-    by_trace = [policies(runs) for runs in results.values()]
-    cell = "{memory_slack:.2f}, {kill_days_pct:.2f}%".format_map
-    print(table(["Policy", *TRACES], [[name, *(cell(p[name]) for p in by_trace)] for name in by_trace[0]]))
-    draw(results)
-
-
-if __name__ == "__main__":
-    main()
+def _replicas(folder, n_workloads):
+    made_up.loads(n_workloads).to_parquet(file := folder / "loads.parquet")
+    return {"`autopilot hpa backtest`": timing.autopilot("hpa", "backtest", file)}

@@ -1,35 +1,39 @@
-"""Times the whole processes of apply, the watch and rollback, on a real API server.
+"""Times the whole processes of apply, the watch and rollback, on a real API server."""
 
-.venv/bin/python -m benchmarks.delivery --deployments 100 1000
-"""
-
-import argparse
 import json
-import subprocess
-import sys
-import tempfile
-import time
-from pathlib import Path
 
 import pandas as pd
 
+from autopilot.model.units import MIB
+from benchmarks import printing, timing
 from tests.support import kubernetes, manifests
 
-MIB = 2**20
+COMMANDS = {
+    "Watch, with no recent change": "watch",
+    "Apply": "apply latest --yes",
+    "Watch, after the apply": "watch",
+    "Rollback": "rollback latest --yes",
+}
 
 
-def write_usage(path, namespace, names):
+def measure(folder, quick):
+    with kubernetes.serving(folder) as cluster:
+        costs = {n: _costs(folder, cluster, n) for n in ((2, 10) if quick else (100, 1000))}
+    printing.growth("Whole processes, in one wave. The control plane shares the cores.", "Deployments", costs)
+
+
+def _write_usage(path, namespace, names):
     hours = pd.date_range(end=pd.Timestamp.now("UTC"), periods=8 * 24, freq="h")
     rows = pd.MultiIndex.from_product([hours, names], names=["timestamp", "workload"]).to_frame(index=False)
     rows.assign(namespace=namespace, container="app", cpu_cores=0.1, memory_bytes=200 * MIB).to_parquet(path)
 
 
-def measure(folder, cluster, n_deployments):
+def _costs(folder, cluster, n_deployments):
     namespace, names = cluster.namespace(), [f"service-{n}" for n in range(n_deployments)]
     for name in names:
         cluster.create(manifests.workload(namespace, name, replicas=1))
     cluster.pods(namespace, n_deployments)
-    write_usage(folder / "usage.parquet", namespace, names)
+    _write_usage(folder / "usage.parquet", namespace, names)
     config = {
         "warehouse": f"warehouse-{n_deployments}",
         "usage_file": "usage.parquet",
@@ -39,23 +43,10 @@ def measure(folder, cluster, n_deployments):
     }
     (folder / "autopilot.yaml").write_text(json.dumps(config))
 
-    def seconds(*words):
-        command = [sys.executable, "-m", "autopilot", *words, "--config", folder / "autopilot.yaml"]
-        started = time.perf_counter()
-        out = subprocess.run(command, capture_output=True, check=True, text=True).stdout
-        assert "--yes" not in words or out.count("done") == n_deployments
-        return time.perf_counter() - started
+    def cost_of(command):
+        cost = timing.autopilot(*command.split(), "--config", folder / "autopilot.yaml")
+        assert "--yes" not in command or cost.output.count("done") == n_deployments
+        return cost
 
-    seconds("run")
-    commands = ["watch"], ["apply", "latest", "--yes"], ["watch"], ["rollback", "latest", "--yes"]
-    times = [seconds(*words) for words in commands]
-    print(f"{n_deployments:>11}", *(f"{one:>12.1f} s" for one in times))
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--deployments", type=int, nargs="+", default=[100, 1000])
-    with tempfile.TemporaryDirectory() as scratch, kubernetes.serving(Path(scratch)) as running:
-        print("Deployments", *(f"{name:>14}" for name in ("idle watch", "apply", "watch", "rollback")))
-        for count in parser.parse_args().deployments:
-            measure(Path(scratch), running, count)
+    cost_of("run")
+    return {name: cost_of(command) for name, command in COMMANDS.items()}

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -62,6 +63,21 @@ def call(work, *arguments, repeats=1, prepare=None):
         return Cost(seconds, cpu_seconds, int(peak_kib) * 1024, output)
 
     return median(once, repeats, prepare)
+
+
+def fork(work, *arguments):
+    """Calls it in a fork, so that what it imports is forgotten."""
+    started = time.perf_counter()
+    if not (child := os.fork()):
+        try:
+            work(*arguments)
+            os._exit(0)
+        finally:
+            traceback.print_exc()
+            os._exit(1)
+    _, status, used = os.wait4(child, 0)
+    assert not status
+    return Cost(time.perf_counter() - started, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024)
 
 
 def median(measure, repeats, prepare=None):

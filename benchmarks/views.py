@@ -1,18 +1,17 @@
-"""Times each audit view over a made-up year of hourly plans for 200 containers, in a Delta warehouse.
+"""Times each audit view over a made-up month and year of hourly plans for 200 containers, in a Delta warehouse.
 
 Every container is resized each week, and a tenth of them at the hourly pace too.
 """
 
-import tempfile
-import time
-
 from autopilot.clients import duck
 from autopilot.warehouse import views
 from autopilot.warehouse.delta import DeltaWarehouse
+from benchmarks import printing, timing
 
-YEAR = """
+PLANS = """
 CREATE VIEW runs AS
-SELECT h, printf('%05d', h) AS run_id, TIMESTAMPTZ '2026-01-01' + to_hours(h) AS t FROM range(8760) AS _ (h);
+SELECT h, printf('%05d', h) AS run_id, TIMESTAMPTZ '2026-01-01' + to_hours(h) AS t
+FROM range(24 * getvariable('days')) AS _ (h);
 CREATE VIEW grid AS
 SELECT *, 1 + (h + n) // 168 % 5 / 4 AS cpu FROM runs, range(200) AS _ (n);
 CREATE VIEW made AS
@@ -46,20 +45,22 @@ TABLES = {
 }
 
 
-def main() -> None:
-    source = duck.connect().execute(YEAR)
-    with tempfile.TemporaryDirectory() as folder:
-        warehouse = DeltaWarehouse(folder, create=True)
+def measure(folder, quick):
+    costs = {days: _costs(folder / str(days), days) for days in ((1, 2) if quick else (30, 365))}
+    printing.growth("Each view read whole, over hourly plans for 200 containers.", "days", costs)
+
+
+def _costs(folder, days):
+    warehouse = DeltaWarehouse(folder, create=True)
+    with duck.connect().execute(f"SET VARIABLE days = {days}").execute(PLANS) as source:
         for table, select in TABLES.items():
             first = "day_start" if table == "daily_usage" else "run_id"
-            rows = source.sql(f"SELECT {select} ORDER BY {first}").to_arrow_table()
-            warehouse.upsert(table, rows, [first], [])
-        for name in ["schema_version", *views.catalogue()]:
-            started, cpu_started = time.perf_counter(), time.process_time()
-            n_rows = len(warehouse.query(f"SELECT * FROM {name}"))
-            seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
-            print(f"{name:22} {n_rows:9,} rows {seconds:6.1f} s {cpu_seconds:6.1f} s of CPU", flush=True)
+            sql = f"SELECT {select} ORDER BY {first}"
+            warehouse.upsert(table, source.sql(sql).to_arrow_table(), [first], [])
 
+    def n_rows(view):
+        return len(warehouse.query(f"SELECT * FROM {view}"))
 
-if __name__ == "__main__":
-    main()
+    # The first query loads libraries.
+    n_rows("schema_version")
+    return {f"`{view}`": timing.call(n_rows, view) for view in views.catalogue()}

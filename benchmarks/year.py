@@ -1,13 +1,6 @@
-"""Writes a year of hourly runs to a Delta warehouse, and times the writes and reads of its days.
+"""Writes a year of hourly runs to a Delta warehouse, and times the writes and reads of its days."""
 
-.venv/bin/python -m benchmarks.year
-"""
-
-import argparse
-import tempfile
-import time
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -20,6 +13,8 @@ from autopilot.pipeline import maintain
 from autopilot.pipeline.context import Context
 from autopilot.warehouse import history
 from autopilot.warehouse.delta import DeltaWarehouse
+from benchmarks import printing, timing
+from benchmarks.printing import Ratio
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
 
@@ -34,11 +29,13 @@ class Writer:
             cluster="a", namespace="a", kind="Deployment", container="app"
         )
 
-    def run(self, now):
-        run_id = f"{now:%Y%m%d-%H%M}-000000"
+    def run(self, hours):
+        """One run's rows for each hour, in one commit to each table."""
+        run_ids = [f"{hour:%Y%m%d-%H%M}-000000" for hour in hours]
         # The latest two windows are fetched again.
+        n_windows = len(hours) * WINDOWS_PER_HOUR + 2
         starts = pd.DataFrame(
-            {"window_start": pd.date_range(end=now, periods=WINDOWS_PER_HOUR + 3, freq="5min")[:-1]}
+            {"window_start": pd.date_range(end=hours[-1], periods=n_windows + 1, freq="5min")[:-1]}
         )
         usage = self.keys.merge(starts, "cross")
         usage = usage.assign(
@@ -48,32 +45,27 @@ class Writer:
         )
         history.store(self.warehouse, "source", pa.Table.from_pandas(usage))
         texts = dict.fromkeys(["mode", "method", "cpu_model", "memory_model", "extraction"], "a")
-        verdicts = self.keys.assign(
+        verdicts = pd.DataFrame({"run_id": run_ids}).merge(self.keys, "cross")
+        verdicts = verdicts.assign(
             **texts,
             shard=0,
             replicas=1,
             urgent=False,
-            planned_cpu_request_cores=self.rng.random(len(self.keys)),
+            planned_cpu_request_cores=self.rng.random(len(verdicts)),
         )
         verdicts["guardrails"] = verdicts["reasons"] = [["The sizes fit the usage."]] * len(verdicts)
-        self.warehouse.replace("verdicts", verdicts, run_id=run_id)
-        self.warehouse.replace(
-            "extractions",
-            pd.DataFrame([{"source": "source", "as_of": now, "usage_days": 100}]),
-            run_id=run_id,
-            extraction="a",
-        )
-        assert len(self.warehouse.read("verdicts", run_id=run_id)) == len(self.keys)
+        extractions = pd.DataFrame({"run_id": run_ids, "as_of": hours})
+        extractions = extractions.assign(extraction="a", source="source", usage_days=100)
+        for table, rows in (("verdicts", verdicts), ("extractions", extractions)):
+            if len(hours) == 1:
+                self.warehouse.replace(table, rows.drop(columns="run_id"), run_id=run_ids[0])
+            else:
+                self.warehouse.upsert(table, rows, ["run_id"], [("run_id", ">=", run_ids[0])])
+        assert len(self.warehouse.read("verdicts", run_id=run_ids[-1])) == len(self.keys)
 
 
-def seconds(work, *arguments):
-    """Of CPU, since the load on a machine changes over so long a run."""
-    started = time.process_time()
-    work(*arguments)
-    return time.process_time() - started
-
-
-def measure(folder, n_containers, n_days):
+def measure(folder, quick):
+    n_containers, shown_days = 200, (1, 2) if quick else (35, 100, 365)
     warehouse = DeltaWarehouse(folder, create=True)
     # Logs and replaced files expire by the wall clock, which a day of this outruns.
     for table in ("usage", "verdicts", "extractions"):
@@ -82,24 +74,30 @@ def measure(folder, n_containers, n_days):
         )
         DeltaTable(folder / table).alter.set_table_properties(expiry)
     writer, context = Writer(warehouse, n_containers), Context(Config(), warehouse)
-    print("  day  an hour's writes  loading 35 days  daily upkeep  on disk")
-    for day in range(1, n_days + 1):
+    rows = {}
+    for day in range(1, shown_days[-1] + 1):
         hours = [START + timedelta(days=day, hours=hour) for hour in range(24)]
-        hourly = np.median([seconds(writer.run, hour) for hour in hours])
-        upkeep = seconds(maintain.maintain, context, hours[-1])
-        if day in (2, 35, 100, 200, n_days):
-            end = window_of(hours[-1])
-            load = seconds(
-                history.load, warehouse, "source", writer.keys, range(end - 35 * WINDOWS_PER_DAY, end)
-            )
-            mib = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 2**20
-            print(f"{day:5} {hourly:15.2f} s {load:14.2f} s {upkeep:11.2f} s {mib:5.0f} MiB", flush=True)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--containers", type=int, default=200)
-    parser.add_argument("--days", type=int, default=365)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        measure(Path(scratch), arguments.containers, arguments.days)
+        # Other days are written in one go, since the upkeep merges a day's files anyway.
+        if not any(shown - day in (0, 1) for shown in shown_days):
+            writer.run(hours)
+            maintain.maintain(context, hours[-1])
+            continue
+        hourly = np.median([timing.call(writer.run, [hour]).cpu_seconds for hour in hours])
+        upkeep = timing.call(maintain.maintain, context, hours[-1])
+        end = window_of(hours[-1])
+        windows = range(end - 35 * WINDOWS_PER_DAY, end)
+        load = timing.call(history.load, warehouse, "source", writer.keys, windows)
+        n_bytes = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+        rows[day] = hourly, load.cpu_seconds, upkeep.cpu_seconds, upkeep.peak_bytes, n_bytes
+    first, last = shown_days[0], shown_days[-1]
+    cells = [
+        [day, *map(printing.duration, rows[day][:3]), *map(printing.size, rows[day][3:])]
+        for day in shown_days
+    ]
+    grown = [Ratio(b / a, at_most=last / first).cells() for a, b in zip(rows[first], rows[last], strict=True)]
+    printing.table(
+        f"CPU time, for {n_containers} containers. The days shown, and the day before each, are written "
+        "hour by hour, and the others in one go.",
+        ["Day", "An hour's writes", "Loading 35 days", "Daily upkeep", "Its peak memory", "On disk"],
+        [*cells, ["Growth", *(ratio for ratio, _ in grown)], ["Target", *(target for _, target in grown)]],
+    )
