@@ -1,4 +1,4 @@
-"""Times parsing the DAG files beside as many empty DAGs, each with one task that does nothing.
+"""Times parsing the DAG files beside as many empty DAGs, each with one EmptyOperator.
 
 As in Airflow's DAG processor, each file is loaded and serialised in a fork of a process that has Airflow
 loaded, and also whatever the file itself imports from Airflow.
@@ -11,10 +11,11 @@ from benchmarks import printing, timing
 from benchmarks.printing import Ratio
 
 EMPTY = """
-from airflow.sdk import DAG, task
+from airflow.providers.standard.operators.empty import EmptyOperator
+from airflow.sdk import DAG
 
 with DAG("empty") as dag:
-    task(lambda: None, task_id="nothing")()
+    EmptyOperator(task_id="nothing")
 """
 
 

@@ -1,4 +1,4 @@
-"""Times each audit view over a made-up month and year of hourly plans for 200 containers, in a Delta warehouse.
+"""Times each audit view over a made-up month and year of hourly plans for 200 containers, in Delta.
 
 Every container is resized each week, and a tenth of them at the hourly pace too.
 """

@@ -17,6 +17,7 @@ from benchmarks import printing, timing
 from benchmarks.printing import Ratio
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
+DAYS_AT_ONCE = 30
 
 
 class Writer:
@@ -64,8 +65,12 @@ class Writer:
         assert len(self.warehouse.read("verdicts", run_id=run_ids[-1])) == len(self.keys)
 
 
+def _hours(first_day, end_day):
+    return [START + timedelta(hours=hour) for hour in range(24 * first_day, 24 * end_day)]
+
+
 def measure(folder, quick):
-    n_containers, shown_days = 200, (1, 2) if quick else (35, 100, 365)
+    n_containers, shown_days = 200, (2, 6) if quick else (35, 100, 365)
     warehouse = DeltaWarehouse(folder, create=True)
     # Logs and replaced files expire by the wall clock, which a day of this outruns.
     for table in ("usage", "verdicts", "extractions"):
@@ -74,14 +79,17 @@ def measure(folder, quick):
         )
         DeltaTable(folder / table).alter.set_table_properties(expiry)
     writer, context = Writer(warehouse, n_containers), Context(Config(), warehouse)
-    rows = {}
-    for day in range(1, shown_days[-1] + 1):
-        hours = [START + timedelta(days=day, hours=hour) for hour in range(24)]
-        # Other days are written in one go, since the upkeep merges a day's files anyway.
-        if not any(shown - day in (0, 1) for shown in shown_days):
+    rows, written = {}, 0
+    for day in shown_days:
+        # Hour by hour, a year takes half an hour to write.
+        for start in range(written + 1, day - 1, DAYS_AT_ONCE):
+            hours = _hours(start, min(start + DAYS_AT_ONCE, day - 1))
             writer.run(hours)
             maintain.maintain(context, hours[-1])
-            continue
+        for hour in _hours(day - 1, day):
+            writer.run([hour])
+        maintain.maintain(context, hour)
+        hours, written = _hours(day, day + 1), day
         hourly = np.median([timing.call(writer.run, [hour]).cpu_seconds for hour in hours])
         upkeep = timing.call(maintain.maintain, context, hours[-1])
         end = window_of(hours[-1])
@@ -97,7 +105,7 @@ def measure(folder, quick):
     grown = [Ratio(b / a, at_most=last / first).cells() for a, b in zip(rows[first], rows[last], strict=True)]
     printing.table(
         f"CPU time, for {n_containers} containers. The days shown, and the day before each, are written "
-        "hour by hour, and the others in one go.",
+        f"hour by hour, and the others {DAYS_AT_ONCE} at a time.",
         ["Day", "An hour's writes", "Loading 35 days", "Daily upkeep", "Its peak memory", "On disk"],
         [*cells, ["Growth", *(ratio for ratio, _ in grown)], ["Target", *(target for _, target in grown)]],
     )
