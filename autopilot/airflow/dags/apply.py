@@ -45,12 +45,13 @@ def apply_dag(
         mode="reschedule",
         timeout=_LONGEST_RELEASE_SECONDS,
         trigger_rule=TriggerRule.NONE_FAILED,
-        map_index_template="{{ task.op_kwargs['ticket']['label'] }}",
+        map_index_template="{{ ti.task.op_kwargs['ticket']['label'] }}",
     )
     def waves(ticket: Ticket) -> bool:
         return tasks().advance(ticket["id"])
 
     # In a mapped group, each release's waves follow its own approval and no other.
+    # The labels use `ti.task`, since in Airflow 3.1 `task` is a copy whose arguments are not resolved.
     @task_group
     def release(ticket: Ticket) -> None:
         approval = ReleaseApproval(
@@ -59,7 +60,7 @@ def apply_dag(
             audience=audience,
             ticket=ticket,
             assigned_users=approvers,
-            map_index_template="{{ task.ticket['label'] }}",
+            map_index_template="{{ ti.task.ticket['label'] }}",
         )
         approval >> waves(ticket=ticket)
 
