@@ -13,6 +13,8 @@ from autopilot.model.units import RESOURCE_KEYS, WINDOWS_PER_DAY, WINDOWS_PER_WE
 #: At its maximum for this share of the last day, an HPA is pinned there.
 PINNED_SHARE = 0.9
 
+_IDLE = "It has not been above its minimum"
+
 
 def typical_pod(containers: Sequence[str], requests: Amounts, usage: Amounts) -> Pod:
     """A request of 0 and a usage of NaN are absent."""
@@ -59,4 +61,9 @@ def stuck(hpa: Hpa, n_pods: Floats, minimum: int) -> Iterator[str]:
     elif len(day) >= WINDOWS_PER_DAY / 2 and (day >= hpa.max_replicas).mean() >= PINNED_SHARE:
         yield f"It has been pinned at its maximum of {hpa.max_replicas} for the last day."
     elif len(week) >= PINNED_SHARE * WINDOWS_PER_WEEK and (week > minimum).mean() < 0.005:
-        yield f"It has not been above its minimum of {minimum} for a week."
+        yield f"{_IDLE} of {minimum} for a week."
+
+
+def is_risk(problem: str) -> bool:
+    """An HPA that rests at its minimum may waste money, but it works."""
+    return not problem.startswith(_IDLE)

@@ -1,9 +1,12 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 
 from autopilot.decide import decision
-from autopilot.report.pages import charts, rules
+from autopilot.horizontal import health
+from autopilot.report.pages import audit, charts, rules
 
 
 def chart():
@@ -33,3 +36,28 @@ def test_a_size_above_the_scale_is_named_and_not_drawn():
     drawn.add_level("limit", "Limit", 80)
     drawn.add_level("request", "Request", math.nan)
     assert drawn.lines == [("limit", "Limit 80 (off the scale)", "")]
+
+
+def test_a_few_cents_of_growth_add_no_level_below_zero():
+    assert [charts.round_levels(low, 57)[0] for low in (-0.07, -3)] == [0, -20]
+
+
+def test_an_hpa_is_a_risk_at_its_maximum_and_not_at_its_minimum():
+    hpa = SimpleNamespace(max_replicas=8)
+    problems = [problem for n in (8.0, 3.0) for problem in health.stuck(hpa, np.full(3000, n), 3)]
+    assert list(map(health.is_risk, problems)) == [True, False]
+
+
+def test_what_became_of_a_size_since_its_plan():
+    place = {"cluster": "east", "namespace": "shop", "kind": "Deployment", "container": "app"}
+    moves = [
+        ("undone", "rollback", "in force", 7),
+        ("undone", "apply", "rolled back", 6),
+        ("made", "apply", "in force", 6),
+        ("edited", "apply", "drifted", 6),
+        ("committed", "apply", "not merged", None),
+        ("earlier", "apply", "in force", 4),
+    ]
+    trail = pd.DataFrame(moves, columns=["workload", "action", "state", "in_force_at"]).assign(**place)
+    rows = pd.DataFrame({"workload": [*trail["workload"].unique(), "untouched"], "seen_at": 5, **place})
+    assert list(audit.since_plan(rows, trail)) == ["rolled back", "applied", "drifted", "", "", ""]

@@ -69,6 +69,12 @@ def test_every_command_and_option_that_is_named_exists():
     assert not unknown
 
 
+def test_the_production_page_applies_no_binding_that_it_does_not_show():
+    (words,) = [words for words in commands("docs/production.md") if words[:2] == ["kubectl", "apply"]]
+    kinds = {body["kind"] for name in words[3::2] for body in yaml.safe_load_all((ROOT / name).read_text())}
+    assert kinds == {"ClusterRole", "Role"}
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "yaml")])
 def test_config_examples_load(page, tmp_path):
     for text in blocks(page, "yaml"):

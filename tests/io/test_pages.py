@@ -15,7 +15,7 @@ import yaml
 
 from autopilot.model import config
 from autopilot.pipeline import browse, run
-from autopilot.pipeline.browsing import deliveries, replays, workloads
+from autopilot.pipeline.browsing import containers, deliveries, replays, workloads
 from autopilot.pipeline.browsing.reader import Reader
 from autopilot.pipeline.context import Context
 from autopilot.report import wording
@@ -24,6 +24,7 @@ from autopilot.report.pages.links import WorkloadKey
 from autopilot.warehouse import plans
 from autopilot.warehouse.opening import open_warehouse
 from tests.support import audit_history, browser, showcase
+from tests.support.manifests import hpa, utilisation
 from tests.support.product import invoke
 from tests.support.showcase import HOSTILE
 
@@ -123,6 +124,12 @@ def test_the_fleets_sums_are_those_of_the_audit_views(context):
     assert f"Reserved {wording.money(sums['monthly_cost'])}" in text
     assert f"Savings realised {wording.money(sums['realised_monthly_saving'])} a month" in text
     assert "thumbnails shop OOM-killed" in text
+    assert "since that plan" not in text
+
+
+def test_no_median_lies_above_its_peak(context):
+    rows = containers.of_run(context.warehouse, Reader(context).latest).containers
+    assert (rows["memory_median_bytes"] <= rows["memory_peak_bytes"]).all()
 
 
 def test_a_blocked_row_saves_nothing_in_this_step(context):
@@ -203,6 +210,7 @@ def test_the_plan_tells_the_step_from_the_goal_and_shows_delivery(context):
     reply = browse.page(context, "plan", {})
     assert f"This step saves {wording.money(step.sum())} " in text_of(reply)
     assert f"every goal saves {wording.money(goal.sum())} " in text_of(reply)
+    assert re.findall("autopilot (apply|rollback)", text_of(reply)) == ["apply"]
     states = grid(reply.body, "deliveries").set_index("Workload")
     assert list(states.loc["postgres", ["State", "Approved by"]]) == ["held", HOSTILE]
     assert states.loc["frontend", "State"] == "awaiting approval"
@@ -289,6 +297,37 @@ def test_from_no_plan_to_one_that_knows_no_sizes(tmp_path):
     assert "CPU request unknown" in workload
     assert "every goal saves unknown" in plan
     assert "too little history" in backtest
+
+
+@pytest.mark.slow
+def test_the_pages_follow_a_live_change_and_its_rollback(fleet):
+    fleet.add("cart", mode="approve", usage={"memory": 250 * 2**20})
+    fleet.add("idle", mode="recommend")
+    fleet.add("stuck", mode="recommend")
+    fleet.cluster.create(hpa(fleet.bodies["idle"], [utilisation(50)], minReplicas=2))
+    fleet.cluster.create(hpa(fleet.bodies["stuck"], [utilisation(50)], 2, minReplicas=2))
+    plan_id = fleet.start().plan().id
+
+    def text(path, name="cart"):
+        return text_of(browse.page(fleet.context, path, {"name": name}))
+
+    def column(label):
+        return dict(grid(browse.page(fleet.context, "", {}).body, "containers")[["Workload", label]].values)
+
+    assert "not been above its minimum" in text("workload", "idle")
+    assert column("Risk") == {"cart": "", "idle": "", "stuck": "HPA trouble"}
+    assert "until an owner opts in" not in text("")
+    assert "a median of 250Mi and a peak of 250Mi" in text("workload")
+    assert "since that plan" not in text("") + text("workload")
+    assert re.findall("autopilot (apply|rollback)", text("plan")) == ["apply"]
+
+    fleet.apply(plan_id)
+    assert re.findall("autopilot (apply|rollback)", text("plan")) == ["rollback"]
+    assert re.search("changed it since that plan.*Container app applied", text("workload"))
+
+    fleet.autopilot("rollback", plan_id, "--yes")
+    assert column("Verdict")["cart"] == "rolled back"
+    assert "since that plan: 1 container rolled back." in text("")
 
 
 @pytest.mark.slow

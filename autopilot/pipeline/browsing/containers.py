@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from autopilot.horizontal import health
 from autopilot.model.inventory import CONTAINER_KEY, WORKLOAD_KEY
 from autopilot.warehouse.base import Warehouse
 
@@ -33,8 +34,13 @@ def of_run(warehouse: Warehouse, manifest: pd.Series) -> Found:
         rows = rows.merge(
             more[[*CONTAINER_KEY, *more.columns.difference(rows.columns)]], "left", CONTAINER_KEY
         )
+    rows["seen_at"] = rows["seen_at"].fillna(manifest["created_at"])
+    # A median is the top of a histogram's bucket, which can lie above every sample.
+    for median in ("cpu_median_cores", "memory_median_bytes"):
+        rows[median] = rows[median].clip(upper=rows[median.replace("median", "peak")])
     advice = warehouse.read("replica_advice", run_id=run_id)
-    troubled = advice[(advice["hpa"] != "") & (advice["problems"].map(len) > 0)]
+    at_risk = advice["problems"].map(lambda problems: any(map(health.is_risk, problems))).astype(bool)
+    troubled = advice[(advice["hpa"] != "") & at_risk]
     extra = {
         "created_at": manifest["created_at"],
         "cpu_core_hour": manifest["cpu_core_hour"],

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 from markupsafe import Markup
 
+from autopilot.model.inventory import CONTAINER_KEY
 from autopilot.report.pages import cells, grids
 from autopilot.report.pages.links import Links
 from autopilot.report.pages.rendering import render
@@ -63,6 +64,16 @@ def worded(trail: pd.DataFrame) -> pd.DataFrame:
     ]
     texts = trail[["approved_by", "changed_by", "reason", "watch_verdict"]].astype(object).fillna("")
     return trail.assign(**texts, label=[cells.SETTING_LABELS.get(s, s) for s in trail["setting"]], move=moves)
+
+
+def since_plan(containers: pd.DataFrame, trail: pd.DataFrame) -> pd.Series:
+    """What last became of each container's sizes after its plan saw them. It is empty if nothing did."""
+    # By time and not by the change's id: it may come from an earlier plan, or from the watch.
+    last = trail[trail["in_force_at"].notna()].drop_duplicates(CONTAINER_KEY)
+    rows = containers[[*CONTAINER_KEY, "seen_at"]].merge(last, "left", CONTAINER_KEY)
+    states = rows["action"].map({"apply": "applied", "rollback": "rolled back"})
+    states = states.mask(rows["state"] == "drifted", "drifted")
+    return states.where(rows["in_force_at"] > rows["seen_at"], "").set_axis(containers.index)
 
 
 def _grid(trail: pd.DataFrame) -> list[grids.Column]:

@@ -152,7 +152,9 @@ def round_levels(low: float, high: float, unit: float = 1, *, binary: bool = Fal
     else:
         power = 10 ** math.floor(math.log10(least))
         step = next(n * power for n in (1, 2, 5, 10) if n * power >= least)
-    return [n * step * unit for n in range(math.floor(low / step), math.ceil(high / step) + 1)]
+    # A dip too shallow to see gets no level of its own.
+    first = math.floor(low / step + 0.02)
+    return [n * step * unit for n in range(first, math.ceil(high / step) + 1)]
 
 
 def _moves(steps: Steps) -> Steps:

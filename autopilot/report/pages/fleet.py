@@ -11,7 +11,7 @@ from markupsafe import Markup
 from autopilot.model.inventory import WORKLOAD_KEY
 from autopilot.model.units import CPU, DAY_SECONDS, GIB, HOUR_SECONDS, HOURS_PER_MONTH, MEMORY
 from autopilot.report import wording
-from autopilot.report.pages import cells, charts, grids, realised, risks
+from autopilot.report.pages import audit, cells, charts, grids, realised, risks
 from autopilot.report.pages.links import Links
 from autopilot.report.pages.rendering import render
 
@@ -66,8 +66,7 @@ def body(facts: Facts, links: Links) -> Markup:
     by_namespace = money.groupby([rows["cluster"], rows["namespace"]]).sum(min_count=1)
     largest = by_namespace.sort_values("goal", ascending=False).head(N_LISTED)
     workloads = rows.drop_duplicates(WORKLOAD_KEY)
-    applied = rows["change_id"].isin(facts.trail.loc[facts.trail["state"] == "in force", "change_id"])
-    applied &= rows["change_id"].notna()
+    since_plan = audit.since_plan(rows, facts.trail)
     return render(
         "fleet",
         links=links,
@@ -78,7 +77,7 @@ def body(facts: Facts, links: Links) -> Markup:
         n_opted_in=len(rows[rows["mode"].isin(["approve", "auto"])].drop_duplicates(WORKLOAD_KEY)),
         n_unsized=int(money["reserved"].isna().sum()),
         n_unmeasured=int(money["used"].isna().sum()),
-        n_applied=rows.loc[applied, "change_id"].nunique(),
+        since_plan=since_plan[since_plan != ""].value_counts().sort_index().to_dict(),
         balances=[
             ("Money, a month", Balance.of(money), cells.money),
             ("CPU", Balance.of(cpu), lambda value: cells.total(value, CPU)),
@@ -89,7 +88,7 @@ def body(facts: Facts, links: Links) -> Markup:
         at_risk=list(zip(listed.index.to_frame().itertuples(), risks.listed(listed), strict=True)),
         namespaces=[(*key, Balance(*row)) for key, *row in largest.itertuples(name=None)],
         widest=Balance(largest["reserved"].max(), largest["used"].max(), 0, 0),
-        grid=_grid(rows, flags, applied),
+        grid=_grid(rows, flags, since_plan),
     )
 
 
@@ -129,7 +128,7 @@ def _realised(facts: Facts) -> dict[str, Any]:
     return {"rate": rate, "chart": chart, "total": hours @ series / HOURS_PER_MONTH, "since": series.index[0]}
 
 
-def _grid(rows: pd.DataFrame, flags: pd.DataFrame, applied: pd.Series) -> list[grids.Column]:
+def _grid(rows: pd.DataFrame, flags: pd.DataFrame, since_plan: pd.Series) -> list[grids.Column]:
     def use(label: str, key: str, unit: str, resource: int) -> grids.Column:
         used = rows[f"{key}_used"]
         texts = (cells.amount(value, resource) for value in used)
@@ -140,7 +139,7 @@ def _grid(rows: pd.DataFrame, flags: pd.DataFrame, applied: pd.Series) -> list[g
         *grids.names(rows),
         grids.column("Team", rows["team"], "hidden", choice=True),
         grids.column("Mode", rows["mode"], "hidden", choice=True),
-        grids.column("Verdict", np.where(applied, "applied", verdicts).tolist(), "badge", choice=True),
+        grids.column("Verdict", since_plan.where(since_plan != "", verdicts), "badge", choice=True),
         use("CPU used", "cpu", "cores", CPU),
         grids.size(rows, "cpu_request_cores"),
         use("Memory used", "memory", "bytes", MEMORY),

@@ -15,6 +15,7 @@ from autopilot.report.pages.rendering import render
 
 #: In the order of the progress bar.
 _TONES = ["good", "info", "warn", "bad", "plain"]
+_STANDING = ["under way", "applied", "committed", "verified", "unverified", "harmful"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +61,8 @@ def body(facts: Facts, links: Links) -> Markup:
         advised_saving=_total(rows.loc[is_advice, "planned_monthly_saving"]),
         goal_saving=_total(rows["recommended_monthly_saving"]),
         risks=[(name, int(flags[name].sum()), why) for name, why in risks.OF_A_STEP.items()],
+        is_unanswered=facts.progress["state"].isin(["not started", "awaiting approval"]).any(),
+        can_be_undone=facts.progress["state"].isin(_STANDING).any(),
         bar=_bar(facts.progress["state"]),
         deliveries=_deliveries(facts) if facts.changes else None,
         sizes=_sizes(differing) if len(differing) else None,

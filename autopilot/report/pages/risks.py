@@ -20,7 +20,7 @@ STANDING = {
     "short of memory": "It typically uses more memory than it requests, so a crowded node evicts it early.",
     "short of CPU": "It typically uses more CPU than it requests, so a crowded node slows it.",
     "no requests": "It requests nothing, so it is the first to be evicted.",
-    "HPA trouble": "Its HPA cannot work as it is set.",
+    "HPA trouble": "Its HPA is broken, or can add no pods.",
 }
 OF_A_STEP = {
     "restarts its only pod": "There is no other replica to carry the load.",

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from autopilot.model.units import CPU, MEMORY, RESOURCE_KEYS, RESOURCES, WINDOWS_PER_DAY, describe_duration
 from autopilot.report import replicas, wording
-from autopilot.report.pages import cells, risks, rules, snippets, usage_charts
+from autopilot.report.pages import audit, cells, risks, rules, snippets, usage_charts
 from autopilot.report.pages.links import Links, WorkloadKey
 from autopilot.report.pages.rendering import render
 
@@ -44,12 +44,14 @@ def body(facts: Facts, links: Links, backtest: Backtest | None = None) -> Markup
     first = next(rows.itertuples())
     step, goal = snippets.sizes(rows, "planned"), snippets.sizes(rows, "recommended")
     flags = risks.standing(rows).any()
+    rows = rows.assign(since_plan=audit.since_plan(rows, facts.past.trail))
     return render(
         "workload",
         links=links,
         key=facts.key,
         first=first,
         is_opted_in=rows["mode"].isin(["approve", "auto"]).any(),
+        has_moved=(facts.past.trail["in_force_at"] > first.seen_at).any(),
         days=facts.days,
         spans=DAYS,
         loaded_days=round(len(facts.past.windows) / WINDOWS_PER_DAY),
@@ -95,7 +97,7 @@ def _container(facts: Facts, row: Any) -> dict[str, Any]:
     held = list(row.guardrails)
     return {
         "name": row.container,
-        "verdict": wording.verdict(row),
+        "verdict": row.since_plan or wording.verdict(row),
         "reasons": list(row.reasons),
         "charts": [
             (label, usage_charts.of_usage(facts.past, row, resource))
