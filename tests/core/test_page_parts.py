@@ -6,7 +6,7 @@ import pandas as pd
 
 from autopilot.decide import decision
 from autopilot.horizontal import health
-from autopilot.report.pages import audit, charts, rules
+from autopilot.report.pages import audit, charts, rules, snippets
 
 
 def chart():
@@ -61,3 +61,11 @@ def test_what_became_of_a_size_since_its_plan():
     trail = pd.DataFrame(moves, columns=["workload", "action", "state", "in_force_at"]).assign(**place)
     rows = pd.DataFrame({"workload": [*trail["workload"].unique(), "untouched"], "seen_at": 5, **place})
     assert list(audit.since_plan(rows, trail)) == ["rolled back", "applied", "drifted", "", "", ""]
+
+
+def test_a_targets_value_fits_its_box():
+    names = ["replicas", "min_replicas", "max_replicas", "cpu_target", "memory_target"]
+    fields = {f"{stage}_{name}": math.nan for stage in ("current", "planned") for name in names}
+    lines = snippets.scaling(SimpleNamespace(**fields | {"planned_memory_target": 80})).splitlines()
+    assert lines[-1].endswith("averageUtilization to 80")
+    assert max(map(len, lines)) <= 40

@@ -40,7 +40,7 @@ def scaling(verdict: Any | None) -> str:
         spec |= {field: moved[name]} if name in moved else {}
     # `metrics` is a list that may hold others too, so a whole new one would drop them.
     targets = [
-        f"# In metrics, set the {key} target's averageUtilization to {moved[name]}\n"
+        f"# In metrics, set the {key} target's\n# averageUtilization to {moved[name]}\n"
         for name, key in zip(TARGETS, RESOURCE_KEYS, strict=True)
         if name in moved
     ]
