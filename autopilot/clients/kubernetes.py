@@ -13,10 +13,13 @@ import urllib3
 import yaml
 from kubernetes import client, config
 
+from autopilot.clients import replies
 from autopilot.model.config import ClusterSettings
 from autopilot.model.errors import InputError, ServerError
 
 PAGE_SIZE = 1000
+#: Of one kind. Kubernetes supports 150,000 pods in a cluster.
+MAX_LISTED = 1_000_000
 CONCURRENCY = 6
 FIELD_MANAGER = "autopilot"
 
@@ -67,6 +70,11 @@ class Kubernetes:
         page = self.get(path, limit=PAGE_SIZE, **query)
         items = page["items"]
         while token := page["metadata"].get("continue"):
+            if len(items) >= MAX_LISTED:
+                raise InputError(
+                    f"Cluster {self.name} has over {MAX_LISTED:,} objects at {path}. "
+                    "Set namespaces in the config, or delete those that are no longer needed."
+                )
             page = self.get(path, limit=PAGE_SIZE, **query, **{"continue": token})
             items += page["items"]
         return items
@@ -123,16 +131,19 @@ class Kubernetes:
         # Asking each time lets the client renew a token that has expired.
         headers |= {auth["key"]: auth["value"] for auth in self._configuration.auth_settings().values()}
         try:
-            response = self._pool.request(
+            status, content = self._request(
                 method,
                 f"{host}{path}?{urlencode(query or {})}",
                 body=None if body is None else msgspec.json.encode(body),
                 headers=headers,
-                timeout=_TIMEOUT,
-                retries=_RETRIES,
             )
-            reply = msgspec.json.decode(response.data) if response.status < 300 else None
-        except (urllib3.exceptions.HTTPError, msgspec.DecodeError) as error:
+            if content is None:
+                raise ServerError(
+                    f"Cluster {self.name} {replies.TOO_LARGE} to {method} {path}. "
+                    "Check the kubeconfig's server, or set namespaces in the config."
+                )
+            reply = msgspec.json.decode(content) if status < 300 else None
+        except (urllib3.exceptions.HTTPError, msgspec.DecodeError, RecursionError) as error:
             reason = getattr(error, "reason", None) or error
             raise ServerError(
                 f"No complete answer from cluster {self.name} at {host}: {reason.__cause__ or reason}. "
@@ -140,11 +151,24 @@ class Kubernetes:
             ) from error
         if reply is None:
             raise ServerError(
-                f"Cluster {self.name} answered {response.status} to {method} {path}: "
-                f"{_message(response.data)}. {_FIXES.get(response.status, '')}".strip(),
-                status=response.status,
+                f"Cluster {self.name} answered {status} to {method} {path}: "
+                f"{_message(content)}. {_FIXES.get(status, '')}".strip(),
+                status=status,
             )
         return reply
+
+    def _request(self, method: str, url: str, **options: Any) -> tuple[int, bytes | None]:
+        retries = _RETRIES
+        while True:
+            response = self._pool.request(
+                method, url, timeout=_TIMEOUT, retries=retries, preload_content=False, **options
+            )
+            try:
+                return response.status, replies.read(response)
+            except (urllib3.exceptions.ProtocolError, urllib3.exceptions.ReadTimeoutError) as error:
+                # The pool retries a broken body only if it reads that itself. This raises when it would.
+                retries = response.retries.increment(method, url, error=error)
+                retries.sleep()
 
 
 def preconditions(live: Object) -> list[Object]:
@@ -162,7 +186,7 @@ def _writing(dry_run: bool) -> dict[str, str]:
 def _message(body: bytes) -> str:
     try:
         return str(msgspec.json.decode(body)["message"])[:500]
-    except (msgspec.DecodeError, KeyError, TypeError):
+    except (msgspec.DecodeError, KeyError, RecursionError, TypeError):
         return body[:200].decode(errors="replace").strip()
 
 

@@ -13,11 +13,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from autopilot.clients.prometheus_http import NO_STORE, Fields, NoStoreError, Transport, UnknownFieldError
+from autopilot.clients.prometheus_http import (
+    ASK_FOR_LESS,
+    NO_STORE,
+    Fields,
+    NoStoreError,
+    TooLargeError,
+    Transport,
+    UnknownFieldError,
+)
 from autopilot.model.columns import Floats, Integers
 from autopilot.model.config import ClusterSettings
 from autopilot.model.errors import ServerError
 from autopilot.model.units import WINDOW_SECONDS
+
+#: In one reply. Kubernetes supports 300,000 containers in a whole cluster.
+MAX_SERIES = 500_000
+# What a reply holds once for each series, so that they are counted before any is built. Label values have
+# only their commas.
+_SERIES_MARKS = {"query": b'"metric"', "query_range": b'"metric"', "series": b"{"}
 
 # Without these, Thanos answers from whichever stores are up, and may use downsampled data.
 _THANOS_FIELDS = [("partial_response", "false"), ("dedup", "true"), ("max_source_resolution", "0")]
@@ -141,7 +155,13 @@ class Prometheus:
     def _ask(self, method: str, path: str, fields: Fields, shape: Any) -> Any:
         # The tenancy port reads the namespace from the URL, and takes a POST to need the right to create.
         method = "GET" if self._has_tenancy else method
-        reply = _as_reply(self._transport.request(method, path, self._tenant + fields))
+        body = self._transport.request(method, path, self._tenant + fields)
+        # The envelope has one brace or comma of its own.
+        if body.count(_SERIES_MARKS.get(path, b",")) > MAX_SERIES + 1:
+            raise TooLargeError(
+                f"Prometheus at {self.address} sent over {MAX_SERIES:,} series in one reply. {ASK_FOR_LESS}"
+            )
+        reply = _as_reply(body)
         warnings = [text for text in reply.warnings or [] if not text.startswith("PromQL info")]
         if warnings or reply.is_partial:
             has_no_store = warnings and all(NO_STORE in text for text in warnings)
@@ -161,7 +181,7 @@ class Prometheus:
 def _as_reply(body: bytes) -> _Reply:
     try:
         return msgspec.json.decode(body, type=_Reply)
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, RecursionError):
         return _Reply()
 
 

@@ -9,15 +9,15 @@ import msgspec
 import tenacity
 import urllib3
 
-from autopilot.clients import prometheus_tls
+from autopilot.clients import prometheus_tls, replies
 from autopilot.clients.prometheus_sign_in import SignIn
 from autopilot.model.config import ClusterSettings
 from autopilot.model.errors import InputError, ServerError
 from autopilot.model.prometheus import PrometheusSettings
 from autopilot.model.units import MIB
 
-MAX_REPLY_BYTES = 256 * MIB
 ATTEMPTS = 4
+ASK_FOR_LESS = "Narrow prometheus.selector or the namespaces."
 NO_STORE = "No StoreAPIs matched"
 
 _SAYS_TOO_LARGE = re.compile(r"exceed|too (many|large|long)|timed? ?out", re.IGNORECASE)
@@ -82,11 +82,8 @@ class Transport:
             response = self._pool.request(
                 method, url, body=sent, headers=headers, redirect=False, preload_content=False
             )
-            body = response.read(MAX_REPLY_BYTES + 1)
-            if len(body) > MAX_REPLY_BYTES:
-                response.close()
-                raise TooLargeError(f"Prometheus at {self.address} sent over {MAX_REPLY_BYTES // MIB} MiB.")
-            response.read()  # raises if the reply was cut short
+            if (body := replies.read(response)) is None:
+                raise TooLargeError(f"Prometheus at {self.address} {replies.TOO_LARGE}. {ASK_FOR_LESS}")
         except urllib3.exceptions.HTTPError as error:
             if problem := prometheus_tls.explain(error, self._url, self._settings):
                 raise ServerError(f"Prometheus at {self.address} {problem}") from error
@@ -120,8 +117,10 @@ class Transport:
 
 def _detail(body: bytes, header_values: Iterable[str]) -> str:
     """What the server said, less any credential that it quoted back."""
+    if len(body) > MIB:
+        return "a message too long to show"
     text = body.decode(errors="replace")
-    with contextlib.suppress(msgspec.DecodeError, KeyError, TypeError):
+    with contextlib.suppress(msgspec.DecodeError, KeyError, RecursionError, TypeError):
         error = msgspec.json.decode(text)["error"]
         text = str(error["message"] if isinstance(error, dict) else error)
     for value in header_values:

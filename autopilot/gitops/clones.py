@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from autopilot.gitops import files
 from autopilot.model.errors import InputError, ServerError
 from autopilot.model.git import GitSettings
 
@@ -74,7 +75,10 @@ class Tree:
         mode, kind, blob = self._entries.get(file, ("", "", ""))
         if mode == "120000":
             raise InputError(f"{file} is a symbolic link. Name the real file instead.")
-        return self._clone.run("cat-file", "blob", blob) if kind == "blob" else None
+        if kind != "blob":
+            return None
+        files.check_size(file, int(self._clone.run("cat-file", "-s", blob)))
+        return self._clone.run("cat-file", "blob", blob)
 
     def with_texts(self, texts: Mapping[str, str | None]) -> str:
         """Stores a tree that differs in these files, and gives its name."""

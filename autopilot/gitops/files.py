@@ -5,6 +5,10 @@ from contextlib import contextmanager
 
 from autopilot.gitops.documents import Document
 from autopilot.model.errors import InputError
+from autopilot.model.units import MIB
+
+#: Above the 100 MiB at which GitHub refuses a file.
+MAX_FILE_BYTES = 128 * MIB
 
 #: Gives a file's text, or None if there is no such file.
 Reader = Callable[[str], str | None]
@@ -14,6 +18,11 @@ class FileError(InputError):
     def __init__(self, file: str, cause: object) -> None:
         super().__init__(f"In {file}, {cause}")
         self.file = file
+
+
+def check_size(file: str, n_bytes: int) -> None:
+    if n_bytes > MAX_FILE_BYTES:
+        raise InputError(f"{file} is over {MAX_FILE_BYTES // MIB} MiB. Split it.")
 
 
 @contextmanager

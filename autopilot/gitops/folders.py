@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from autopilot.gitops import drafting, locking
+from autopilot.gitops import drafting, files, locking
 from autopilot.model.errors import InputError
 
 _STATE = ".autopilot"
@@ -38,7 +38,10 @@ class Folder:
         # Only a kustomization's bases are named with `..`, and those are never written.
         if not file.startswith("..") and not path.resolve().is_relative_to(self._path.resolve()):
             raise InputError(f"{file} links to somewhere outside {self._path}. Name the real file instead.")
-        return path.read_bytes().decode(errors="surrogateescape") if path.is_file() else None
+        if not path.is_file():
+            return None
+        files.check_size(file, path.stat().st_size)
+        return path.read_bytes().decode(errors="surrogateescape")
 
     def save(self, draft: drafting.Draft, summary: str) -> str:
         # The receipts go first, so that no value is ever written without one.

@@ -7,8 +7,9 @@ from typing import Any
 
 import yaml
 
-from autopilot.gitops.files import Reader
+from autopilot.gitops.files import Reader, naming
 from autopilot.gitops.nodes import LOADER
+from autopilot.model import yaml_limits
 from autopilot.model.errors import InputError
 from autopilot.model.git import Item, Steps
 
@@ -60,6 +61,7 @@ def file_in(read: Reader, folder: str) -> str | None:
 
 def load(text: str | None) -> list[Any]:
     try:
+        yaml_limits.check(yaml.parse(text or "", Loader=LOADER))
         return [body for body in yaml.load_all(text or "", Loader=LOADER) if body]
     except (yaml.YAMLError, ValueError):
         return []
@@ -67,7 +69,9 @@ def load(text: str | None) -> list[Any]:
 
 def settings_in(read: Reader, folder: str) -> dict[str, Any]:
     file = file_in(read, folder)
-    return next((body for body in load(file and read(file)) if isinstance(body, dict)), {})
+    text = file and read(file)
+    with naming(file or folder):
+        return next((body for body in load(text) if isinstance(body, dict)), {})
 
 
 def under(read: Reader, folder: str, above: tuple[str, ...] = ()) -> list[Manifest]:
@@ -80,7 +84,7 @@ def under(read: Reader, folder: str, above: tuple[str, ...] = ()) -> list[Manife
             bodies = load(read(path))
             found += _objects(bodies) if bodies else _built(read, path, (*above, folder))
         except InputError:
-            # A link that is not followed.
+            # A link that is not followed, or a file past the limits.
             found.append(UNSEEN)
     if not found or any(settings.get(key) for key in _SOURCES):
         found.append(UNSEEN)

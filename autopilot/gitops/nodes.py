@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import yaml
 
+from autopilot.model import yaml_limits
 from autopilot.model.errors import InputError
 from autopilot.model.git import Item, Step
 
@@ -76,11 +77,12 @@ class Node:
 
 def parse(text: str) -> Node:
     try:
+        yaml_limits.check(yaml.parse(text, Loader=LOADER))
         events = iter(list(yaml.parse(text, Loader=LOADER)))
         roots = [
             _node(text, next(events), events, {}) for e in events if isinstance(e, yaml.DocumentStartEvent)
         ]
-    except (yaml.YAMLError, RecursionError, UnicodeError) as error:
+    except (yaml.YAMLError, UnicodeError) as error:
         # The library's own message quotes the line, which may hold a secret.
         mark = getattr(error, "problem_mark", None)
         raise InputError(f"it is not valid YAML{f' at line {mark.line + 1}' if mark else ''}.") from None

@@ -1,10 +1,12 @@
 """Failures that a user can act on. Each message names the cause and the fix."""
 
 #: What reading a manifest can raise, since a file or a custom resource's schema may let anything through.
-MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
+MALFORMED = (AttributeError, KeyError, RecursionError, TypeError, ValueError)
 
 
 def cause_of(malformed: Exception) -> str:
+    if isinstance(malformed, RecursionError):
+        return "it is nested too deeply"
     return f"it has no {malformed}" if isinstance(malformed, KeyError) else str(malformed)
 
 

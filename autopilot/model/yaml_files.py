@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from autopilot.model import yaml_limits
 from autopilot.model.errors import InputError
 from autopilot.model.units import MIB
 
@@ -20,6 +21,7 @@ _PASTED = {
 
 def read_documents(path: Path, max_bytes: int) -> list[Any]:
     text = _read_text(path, max_bytes)
+    _check_limits(path, text)
     with _parser(path, text) as parser:
         return list(parser.load_all(text))
 
@@ -31,6 +33,7 @@ class SettingsFile:
         self.path = path
         # Text copied from a web page is indented with no-break spaces.
         text = re.sub("[\u00a0\u202f]", " ", _read_text(path, max_bytes))
+        _check_limits(path, text)
         with _parser(path, text) as parser:
             roots = [node for node in parser.compose_all(text) if not node.tag.endswith(":null")]
             seen: set[int] = set()
@@ -84,13 +87,23 @@ class SettingsFile:
 
 def _read_text(path: Path, max_bytes: int) -> str:
     try:
-        if path.stat().st_size > max_bytes:
-            raise InputError(f"{path} is over {max_bytes // MIB} MiB, which is too large for such a file.")
-        content = path.read_bytes()
+        # A pipe does not know its size.
+        with path.open("rb") as file:
+            content = file.read(max_bytes + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(content) > max_bytes:
+        raise InputError(f"{path} is over {max_bytes // MIB} MiB, which is too large for such a file.")
     # YAML tells its encodings apart as JSON does.
     return content.decode(json.detect_encoding(content), errors="replace")
+
+
+def _check_limits(path: Path, text: str) -> None:
+    try:
+        with _parser(path, text) as parser:
+            yaml_limits.check(parser.parse(text))
+    except yaml_limits.YamlLimitError as error:
+        raise InputError(f"In {path}, {error}") from None
 
 
 @contextmanager
@@ -107,8 +120,6 @@ def _parser(path: Path, text: str) -> Iterator[Any]:
         raise InputError(f"{path}, line {line} is not valid YAML: it holds a control character.") from None
     except YAMLError as error:
         raise InputError(_explained(path, error)) from None
-    except RecursionError:
-        raise InputError(f"{path} is not valid YAML: it is nested too deeply.") from None
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is not valid YAML: a date or a tagged value needs quotes.") from None
 

@@ -23,6 +23,8 @@ REQUIRED_COLUMNS = ("timestamp", "workload", "cpu_cores", "memory_bytes")
 MAX_REPLICAS = 150_000
 #: Rows that stand for many pods and windows may grow to this, about what the largest CSV holds.
 MAX_SPREAD_SAMPLES = 100_000_000
+#: Each container of each pod is a series. The largest CSV would hold 20 samples of each.
+MAX_SERIES = 5_000_000
 
 _NAMES = [*CONTAINER_KEY, "pod"]
 _AMOUNTS = ["cpu_cores", "cpu_burst_cores", "memory_bytes", "oom_kills", *SIZE_COLUMNS]
@@ -128,6 +130,11 @@ class UsageFile:
         self._duck.execute(
             f"CREATE TABLE names AS SELECT DISTINCT {', '.join(dict.fromkeys(cells))} FROM raw"
         )
+        if self._duck.execute("SELECT count(*) FROM names").fetchall()[0][0] > MAX_SERIES:
+            raise InputError(
+                f"{self.path} has over {MAX_SERIES:,} series, counting each container of each pod. "
+                "Check that its name columns hold names, or split it by namespace."
+            )
         columns.check_names(_NAMES, distinct_rows="names")
         kind, kinds = columns.text("kind"), {name.lower(): name for name in WORKLOAD_APIS}
         self._duck.execute(

@@ -5,6 +5,7 @@ import gzip
 import io
 import itertools
 import json
+import os
 import re
 import tempfile
 import zlib
@@ -20,6 +21,10 @@ from autopilot.model.errors import InputError
 from autopilot.model.units import GIB, MIB
 
 MAX_FILE_BYTES = 8 * GIB
+#: About what a Parquet file of that size holds.
+MAX_PARQUET_ROWS = 1_000_000_000
+#: Measurements pack far less well than this. It is not held against a file that unpacks to little.
+MAX_PACKING_RATIO, _LITTLE_BYTES = 250, 64 * MIB
 
 # Enough to hold any title that stands above the header.
 _HEAD_CHARACTERS = 64 * 1024
@@ -105,17 +110,45 @@ class Table:
         for _ in self._first_lines(strict=True):
             pass
 
-    def _may_lack_rows(self) -> bool:
-        """DuckDB lets a quote that is never closed swallow the rest of the file, and says nothing."""
+    def _scan(self) -> tuple[int, bool]:
+        """Refuses a file past the limits. Gives its number of lines, and whether it has quotes."""
         n_lines, has_quotes, last = 0, False, ""
         with self._text() as text:
             while chunk := text.read(MIB):
+                # DuckDB can drop a very long line, and say nothing.
+                if len(chunk) == MIB and "\n" not in chunk:
+                    raise InputError(f"{self.path} has a line of over 1 MiB. Is it CSV?")
+                # The descriptor's position is that in the file itself, beneath any unpacking.
+                self._check_unpacked(text.buffer.tell(), os.lseek(text.fileno(), 0, os.SEEK_CUR))
                 n_lines += chunk.count("\n")
                 has_quotes, last = has_quotes or self._quote in chunk, chunk[-1]
-        n_rows = self.connection.execute("SELECT count(*) FROM cells").fetchall()[0][0]
-        return has_quotes and n_lines + (last != "\n") > self._n_title_lines + 1 + n_rows
+        return n_lines + (last != "\n"), has_quotes
+
+    def _check_unpacked(self, n_bytes: int, n_packed_bytes: int) -> None:
+        if n_bytes > MAX_FILE_BYTES:
+            raise InputError(
+                f"{self.path} unpacks to over {MAX_FILE_BYTES // GIB} GiB. Split it by namespace."
+            )
+        if n_bytes > max(_LITTLE_BYTES, MAX_PACKING_RATIO * n_packed_bytes):
+            raise InputError(
+                f"{self.path} unpacks to over {MAX_PACKING_RATIO} times its size, which measurements do not. "
+                "Look for repeated rows, or give it as plain CSV."
+            )
+
+    def _check_parquet_size(self) -> None:
+        """By its footer, so that nothing is unpacked."""
+        n_rows, n_bytes = self.connection.execute(
+            """SELECT coalesce(sum(row_group_num_rows) FILTER (column_id = 0), 0),
+                      coalesce(sum(total_uncompressed_size), 0) FROM parquet_metadata(?)""",
+            [duck.literal_path(self.path)],
+        ).fetchall()[0]
+        if n_rows > MAX_PARQUET_ROWS:
+            raise InputError(f"{self.path} has over {MAX_PARQUET_ROWS:,} rows. Split it by namespace.")
+        # A run of equal rows takes no room even before it is compressed.
+        self._check_unpacked(max(n_bytes, n_rows), self.path.stat().st_size)
 
     def _open_parquet(self) -> None:
+        self._check_parquet_size()
         source = f"read_parquet({literal(duck.literal_path(self.path))}, hive_partitioning = false)"
         self.headings = [name for name, *_ in self.connection.execute(f"DESCRIBE FROM {source}").fetchall()]
         columns = ", ".join(f"#{n + 1} AS c{n}" for n in range(len(self.headings)))
@@ -135,6 +168,7 @@ class Table:
         if time is None or len(self.headings) == 1:
             # Whoever needs the missing column says so.
             return
+        n_lines, has_quotes = self._scan()
         if self._n_title_lines or not self._loads_as_it_is():
             self._write_tidy(copy)
             try:
@@ -143,7 +177,9 @@ class Table:
             except duckdb.InvalidInputException:
                 self._check_quotes()
                 raise
-        if self._may_lack_rows():
+        # DuckDB lets a quote that is never closed swallow the rest of the file, and says nothing.
+        n_rows = self.connection.execute("SELECT count(*) FROM cells").fetchall()[0][0]
+        if has_quotes and n_lines > self._n_title_lines + 1 + n_rows:
             self._check_quotes()
         self._leave_out_other_rows(time)
         self._check_widths()
@@ -185,10 +221,6 @@ class Table:
                 text.readline()
             while chunk := text.read(MIB):
                 tidy.write(chunk.encode())
-                if tidy.tell() > MAX_FILE_BYTES:
-                    raise InputError(
-                        f"{self.path} unpacks to over {MAX_FILE_BYTES // GIB} GiB. Split it by namespace."
-                    )
 
     def _load(self, path: Path, parallel: bool) -> None:
         """As text, so that a stray value is reported instead of deciding its column's type.

@@ -61,7 +61,7 @@ def load(tmp_path):
         ("usage_bigquery: {table: my-project.b.c}\nusage_columns: {decimal_mark: .}", "mark is for files"),
         ("- a list", "must hold `key: value` settings"),
         ("warehouse: gs://bucket/autopilot", "warehouse: must be a folder"),
-        pytest.param("a: " + "[" * 5000, "not valid YAML", id="deep"),
+        pytest.param("a: " + "[" * 5000, "nested over 100 levels deep", id="deep"),
         pytest.param("#" * 2**21, "over 1 MiB", id="huge"),
     ],
 )
