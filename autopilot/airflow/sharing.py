@@ -2,9 +2,9 @@
 
 from airflow.sdk import Variable
 
-from autopilot.model.changes import digest
 from autopilot.model.config import Config
 from autopilot.model.errors import InputError, NoWarehouseError
+from autopilot.model.text import digest
 from autopilot.warehouse.base import Warehouse
 from autopilot.warehouse.opening import open_warehouse
 

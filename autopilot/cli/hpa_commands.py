@@ -40,12 +40,14 @@ def replicas(request: str | None, target: str, usage: str, bounds: tuple[int, in
 
 
 def explain(config: Config, name: str, file: Path | None, usage: str, output: str) -> None:
-    from autopilot.pipeline import diagnose
+    from autopilot.pipeline import explain_hpas
     from autopilot.warehouse import plans
     from autopilot.warehouse.opening import open_warehouse
 
     if file:
-        found = list(diagnose.of_file(file, [_amount(word, "--usage") for word in usage.split(",") if usage]))
+        found = list(
+            explain_hpas.of_file(file, [_amount(word, "--usage") for word in usage.split(",") if usage])
+        )
     elif usage:
         raise InputError("--usage goes with --file. A plan has measured usage of its own.")
     else:

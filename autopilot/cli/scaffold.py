@@ -6,7 +6,7 @@ from pathlib import Path
 from string import Template
 from urllib.parse import urlsplit
 
-from autopilot.model import config
+from autopilot.model import config, shipped
 from autopilot.model.errors import InputError
 
 CONFIG_NAME = "autopilot.yaml"
@@ -33,8 +33,7 @@ def schema_text() -> str:
 
 
 def dag_files(folder: Path) -> dict[Path, str]:
-    # A wheel has dags/ inside the package, and a checkout has it next door.
-    source = _PACKAGE / "dags" if (_PACKAGE / "dags").is_dir() else _PACKAGE.parent / "dags"
+    source = shipped.folder("dags")
     return {folder / path.name: path.read_text(encoding="utf-8") for path in sorted(source.glob("*.py"))}
 
 

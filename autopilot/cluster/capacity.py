@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from autopilot.clients.kubernetes import Object
-from autopilot.cluster import pod_specs
+from autopilot.cluster import pod_specs, selectors
 from autopilot.cluster.snapshot import Snapshot
 from autopilot.cluster.workloads import Workload
 from autopilot.model import quantities
@@ -110,9 +110,6 @@ def _covers(quota: Object, pod_spec: Object) -> bool:
     def matches(term: Object) -> bool:
         if term["scopeName"] != "PriorityClass":
             return holds.get(term["scopeName"], True)
-        listed = priority in (term.get("values") or [])
-        return {"In": listed, "NotIn": not listed, "Exists": bool(priority)}.get(
-            term["operator"], not priority
-        )
+        return selectors.holds(term, priority or None)
 
     return all(map(matches, terms))

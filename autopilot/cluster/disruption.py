@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 
 from autopilot.clients.kubernetes import Object
+from autopilot.cluster import selectors
 from autopilot.cluster.snapshot import Snapshot
 from autopilot.cluster.workloads import Workload
 
@@ -39,7 +40,7 @@ class Budgets:
     def _covering(self, workload: Workload) -> list[Object]:
         labels = (workload.target["spec"]["template"].get("metadata") or {}).get("labels") or {}
         in_namespace = self._budgets[workload.ref.namespace]
-        return [b for b in in_namespace if _selects((b.get("spec") or {}).get("selector"), labels)]
+        return [b for b in in_namespace if selectors.selects((b.get("spec") or {}).get("selector"), labels)]
 
 
 def _fewest(min_available: str) -> int:
@@ -48,14 +49,3 @@ def _fewest(min_available: str) -> int:
     # No count lets a pod go at 100%.
     spare_percent = 100 - int(min_available[:-1])
     return math.ceil(100 / spare_percent) if spare_percent > 0 else 1
-
-
-def _selects(selector: Object | None, labels: dict[str, str]) -> bool:
-    def holds(term: Object) -> bool:
-        is_listed, exists = labels.get(term["key"]) in (term.get("values") or []), term["key"] in labels
-        return {"In": is_listed, "NotIn": not is_listed, "Exists": exists}.get(term["operator"], not exists)
-
-    if selector is None:
-        return False
-    wanted = (selector.get("matchLabels") or {}).items()
-    return wanted <= labels.items() and all(map(holds, selector.get("matchExpressions") or []))

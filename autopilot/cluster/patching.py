@@ -2,9 +2,9 @@
 
 from autopilot.clients.kubernetes import Kubernetes, Object, preconditions
 from autopilot.cluster import pod_specs
-from autopilot.model.changes import SIZE_FIELDS, Change, Edit, Resources, Status
+from autopilot.model.changes import SIZE_FIELDS, Change, Delivery, Edit, Resources, Status
 from autopilot.model.errors import MALFORMED
-from autopilot.model.kinds import WORKLOAD_APIS, pod_spec_path
+from autopilot.model.kinds import pod_spec_path
 
 RECREATED = "It was recreated, or this is not the cluster that was planned for."
 
@@ -14,8 +14,7 @@ def edit_stands(containers: list[str]) -> str:
 
 
 def write(client: Kubernetes, change: Change, *, look_only: bool) -> tuple[Status, str]:
-    path = WORKLOAD_APIS[change.target_kind].path(change.namespace, change.target_name)
-    live = client.get(path)
+    live = client.get(change.target_path)
     if live["metadata"]["uid"] != change.target_uid:
         return Status.REFUSED, RECREATED
     if not differing(live, change, "after"):
@@ -24,7 +23,7 @@ def write(client: Kubernetes, change: Change, *, look_only: bool) -> tuple[Statu
         return Status.REFUSED, edit_stands(edited)
     if look_only:
         return Status.STARTED, ""
-    patched = client.patch(path, _operations(live, change))
+    patched = client.patch(change.target_path, _operations(live, change))
     if altered := differing(patched, change, "after"):
         return Status.FAILED, f"An admission webhook altered the new sizes of {', '.join(altered)}."
     return Status.DONE, ""
@@ -53,6 +52,11 @@ def differing(live: Object, change: Change, side: str) -> list[str]:
         for e in change.edits
         if sizes.get(e.container) != pod_specs.written_sizes(getattr(e, side))
     ]
+
+
+def is_reverted(live: Object, change: Change) -> bool:
+    """Whether a template that was patched has its earlier sizes again."""
+    return change.delivery is Delivery.ROLLOUT and not differing(live, change, "before")
 
 
 def _operations(live: Object, change: Change) -> list[Object]:

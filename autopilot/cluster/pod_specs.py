@@ -7,7 +7,7 @@ from functools import reduce
 
 from autopilot.clients.kubernetes import Object
 from autopilot.model import quantities
-from autopilot.model.changes import SIZE_FIELDS, Edit, Resources
+from autopilot.model.changes import SIZE_FIELDS, Edit, Resources, quantity_in
 from autopilot.model.kinds import pod_spec_path
 from autopilot.model.units import RESOURCE_KEYS
 
@@ -37,9 +37,7 @@ def by_name(spec: Object) -> dict[str, Object]:
 
 def written_sizes(resources: Resources) -> Amounts:
     """Parsed, since the API server rewrites 0.25 as 250m and 1024Mi as 1Gi."""
-    written = {
-        (section, name): ((resources or {}).get(section) or {}).get(name) for section, name in SIZE_FIELDS
-    }
+    written = {(section, name): quantity_in(resources, section, name) for section, name in SIZE_FIELDS}
     return {key: quantities.parse(value) for key, value in written.items() if value is not None}
 
 

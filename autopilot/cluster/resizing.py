@@ -6,11 +6,11 @@ from autopilot.clients.kubernetes import FIELD_MANAGER, Kubernetes, Object, prec
 from autopilot.cluster import patching, pod_specs, pods
 from autopilot.model.changes import Change, Edit, Status
 from autopilot.model.errors import ServerError
-from autopilot.model.kinds import PODS, WORKLOAD_APIS
+from autopilot.model.kinds import PODS
 
 
 def write(client: Kubernetes, change: Change, *, look_only: bool) -> tuple[Status, str]:
-    holder = client.get(WORKLOAD_APIS[change.target_kind].path(change.namespace, change.target_name))
+    holder = client.get(change.target_path)
     if holder["metadata"]["uid"] != change.target_uid:
         return Status.REFUSED, patching.RECREATED
     if edited := edited_in_template(holder, change):
@@ -51,7 +51,7 @@ def behind(candidates: list[Object], change: Change) -> list[Object]:
 
 
 def has_begun(client: Kubernetes, change: Change) -> bool:
-    holder = client.get(WORKLOAD_APIS[change.target_kind].path(change.namespace, change.target_name))
+    holder = client.get(change.target_path)
     resized = [pod for pod in pods.of_change(client, change, holder) if FIELD_MANAGER in pods.resizers(pod)]
     return len(behind(resized, change)) < len(resized)
 

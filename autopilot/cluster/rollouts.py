@@ -15,7 +15,7 @@ def what_is_left(client: Kubernetes, change: Change) -> str:
     if not change.edits:
         return ""
     live = client.get(WORKLOAD_APIS[change.kind].path(change.namespace, change.workload))
-    holder = client.get(WORKLOAD_APIS[change.target_kind].path(change.namespace, change.target_name))
+    holder = client.get(change.target_path)
     active = pods.of_change(client, change, holder)
     keys = list(change.scaling.pod_requests) if change.scaling else RESOURCE_KEYS
     if n_old := sum(any(_has_old_requests(pod, edit, keys) for edit in change.edits) for pod in active):

@@ -42,6 +42,9 @@ def carry_out(
     """
     if change.resizes_pods:
         return _resize(client, change, look_only)
+    if change.scaling is None:
+        # A single step has nothing to look ahead for, and makes its own checks.
+        return _guarded(partial(patching.write, client, change, look_only=look_only))
     steps = _steps(client, change, undoing)
     if sizes_patched:
         steps = [step for step in steps if step.is_late]

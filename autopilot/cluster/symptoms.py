@@ -36,8 +36,7 @@ class Examination:
 
     @property
     def is_reverted(self) -> bool:
-        is_as_before = not patching.differing(self.workload.target, self.change, "before")
-        return self.change.delivery is Delivery.ROLLOUT and is_as_before
+        return patching.is_reverted(self.workload.target, self.change)
 
     @cached_property
     def is_redeployed(self) -> bool:

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from autopilot.model.changes import SIZE_FIELDS, Change, Edit, digest
+from autopilot.model.changes import SIZE_FIELDS, Change, Edit, quantity_in
 from autopilot.model.errors import InputError
 from autopilot.model.git import PLACEHOLDER, GitTarget, Item, Step, Steps, steps_of
 from autopilot.model.inventory import ContainerKey
+from autopilot.model.text import digest
 
 NO_TEAM = "unassigned"
 # Leaves room for a kind and a namespace within a file name's 255 bytes.
@@ -49,9 +50,7 @@ class Size(NamedTuple):
 def sizes(edit: Edit) -> Iterator[Size]:
     """All four, since a request is only sound beside the limit that was planned with it."""
     for section, resource in SIZE_FIELDS:
-        before, after = (
-            ((side or {}).get(section) or {}).get(resource) for side in (edit.before, edit.after)
-        )
+        before, after = (quantity_in(side, section, resource) for side in (edit.before, edit.after))
         yield Size(section, resource, before, after)
 
 

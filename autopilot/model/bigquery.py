@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, SecretStr, model_validator
 
 from autopilot.model.locations import Location
-from autopilot.model.policy import Bytes, Settings
+from autopilot.model.settings import Bytes, Settings
 from autopilot.model.units import GIB
 
 #: The settings that say who Autopilot is. With none of them, it uses Google's default credentials.

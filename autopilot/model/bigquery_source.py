@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from autopilot.model.policy import Settings, Word
+from autopilot.model.settings import Settings, Word
 
 # An older project's id starts with its domain, as in google.com:google-cluster-data.
 _TABLE = re.compile(r"(?P<project>(?:[a-z0-9.-]+:)?[a-z][a-z0-9-]*)\.[A-Za-z0-9_]+\.\w[\w -]*")

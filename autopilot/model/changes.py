@@ -7,6 +7,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
+from autopilot.model.kinds import WORKLOAD_APIS
 from autopilot.model.scaling import Scaling
 from autopilot.model.text import digest as digest
 
@@ -20,6 +21,11 @@ SIZE_FIELDS = {
     ("limits", "memory"): "memory_limit_bytes",
 }
 FAILED_COLUMNS = {field: column.replace("_", "_failed_", 1) for field, column in SIZE_FIELDS.items()}
+
+
+def quantity_in(resources: Resources, section: str, key: str) -> Any:
+    """As it is spelt, or None."""
+    return ((resources or {}).get(section) or {}).get(key)
 
 
 def dated(moment: datetime) -> str:
@@ -83,6 +89,10 @@ class Change:
         )
 
     @property
+    def target_path(self) -> str:
+        return WORKLOAD_APIS[self.target_kind].path(self.namespace, self.target_name)
+
+    @property
     def resizes_pods(self) -> bool:
         return self.delivery in (Delivery.IN_PLACE, Delivery.HOURLY)
 
@@ -101,6 +111,11 @@ class Change:
 
     def __str__(self) -> str:
         return f"{self.cluster}/{self.namespace}/{self.kind}/{self.workload}"
+
+
+def without(changes: Iterable[Change], *others: Iterable[Change]) -> list[Change]:
+    ids = {change.id for some in others for change in some}
+    return [change for change in changes if change.id not in ids]
 
 
 def digest_of_changes(changes: Iterable[Change]) -> str:

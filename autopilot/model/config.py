@@ -18,16 +18,18 @@ from pydantic import (
 
 from autopilot.model.bigquery import BigQuerySettings
 from autopilot.model.bigquery_source import BigQuerySource
+from autopilot.model.columns import Floats
 from autopilot.model.costs import Costs
 from autopilot.model.delivery import Team, WatchSettings, WaveSettings
 from autopilot.model.errors import InputError
 from autopilot.model.git import GitSettings
 from autopilot.model.locations import Location, WarehouseLocation
 from autopilot.model.mapping import UsageColumns
-from autopilot.model.policy import Bytes, Cores, Policies, Settings, Word
+from autopilot.model.policy import Policies
 from autopilot.model.prometheus import PrometheusSettings
+from autopilot.model.settings import Bytes, Cores, Settings, Word
 from autopilot.model.storage import Retention, S3Settings
-from autopilot.model.units import MIB
+from autopilot.model.units import GIB, MIB
 from autopilot.model.yaml_files import SettingsFile
 
 MAX_CONFIG_BYTES = MIB
@@ -114,6 +116,9 @@ class Prices(Settings):
     """The price of one core for an hour."""
     memory_gib_hour: NonNegativeFloat = 0.004
     """The price of one GiB for an hour."""
+
+    def for_an_hour(self, cpu_cores: Floats, memory_bytes: Floats) -> Floats:
+        return cpu_cores * self.cpu_core_hour + memory_bytes / GIB * self.memory_gib_hour
 
 
 class Config(Policies):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from autopilot.model.policy import Settings
+from autopilot.model.settings import Settings
 
 Pace = Literal["steady", "hourly"]
 

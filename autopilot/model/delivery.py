@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from croniter import croniter
 from pydantic import AwareDatetime, Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
-from autopilot.model.policy import Settings
+from autopilot.model.settings import Settings
 
 
 class Approver(Settings):

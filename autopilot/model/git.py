@@ -6,7 +6,8 @@ from typing import Annotated, NamedTuple, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from autopilot.model.locations import Location
-from autopilot.model.policy import Match, Settings
+from autopilot.model.policy import Match
+from autopilot.model.settings import Settings
 
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _STEP = re.compile(r'"([^"]+)"|\[(\d+)\]|\[([^=\[\]]+)=([^\[\]]+)\]|([^."\[\]]+)')

@@ -12,6 +12,7 @@ from autopilot.model.columns import Amounts, Columns, FlagPairs, Flags, FloatPai
 
 WORKLOAD_KEY = ["cluster", "namespace", "kind", "workload"]
 CONTAINER_KEY = [*WORKLOAD_KEY, "container"]
+OPTED_IN_MODES = ("approve", "auto")
 
 
 class ContainerKey(NamedTuple):

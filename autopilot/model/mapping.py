@@ -6,7 +6,8 @@ from zoneinfo import available_timezones
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from autopilot.model.bigquery_source import BigQuerySource
-from autopilot.model.policy import Settings, Word
+from autopilot.model.settings import Settings, Word
+from autopilot.model.sizes import SIZE_COLUMNS
 
 _PERCENT = {"percent": 0.01, "%": 0.01}
 _PREFIXES = list(enumerate("KMGT", start=1))
@@ -20,6 +21,8 @@ UNITS: dict[str, dict[str, float]] = {
     "timestamp": {"seconds": 1, "s": 1, "milliseconds": 1e-3, "ms": 1e-3}
     | {"microseconds": 1e-6, "us": 1e-6, "nanoseconds": 1e-9, "ns": 1e-9},
 }
+REQUIRED_COLUMNS = ("timestamp", "workload", "cpu_cores", "memory_bytes")
+AMOUNT_COLUMNS = ["cpu_cores", "cpu_burst_cores", "memory_bytes", "oom_kills", *SIZE_COLUMNS]
 _FOR_FILES = ("date_order", "decimal_mark")
 _NAMES = ("cluster", "namespace", "kind", "workload", "pod", "container")
 

@@ -7,7 +7,7 @@ from pydantic import SecretStr, ValidationError
 from autopilot.model.bigquery_source import BigQuerySource
 from autopilot.model.config import ClusterSettings, Config
 from autopilot.model.errors import InputError
-from autopilot.model.policy import describe_errors
+from autopilot.model.settings import describe_errors
 
 
 def with_cluster(config: Config, kubeconfig: Path | None, context: str | None) -> Config:

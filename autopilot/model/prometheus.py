@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, PositiveFloat, SecretStr, WithJsonSchema
 
 from autopilot.model.locations import Location
-from autopilot.model.policy import Settings, Word
+from autopilot.model.settings import Settings, Word
 
 # YAML reads a tenant's id such as 42 as a number.
 HeaderValue = Annotated[

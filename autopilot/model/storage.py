@@ -2,7 +2,7 @@
 
 from pydantic import AnyHttpUrl, Field
 
-from autopilot.model.policy import Settings
+from autopilot.model.settings import Settings
 
 
 class S3Settings(Settings):

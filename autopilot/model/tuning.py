@@ -1,7 +1,7 @@
 """The result of one search for better costs."""
 
 from autopilot.model.costs import Costs
-from autopilot.model.policy import Settings
+from autopilot.model.settings import Settings
 
 
 class Tuning(Settings):

@@ -10,6 +10,7 @@ import numpy as np
 CPU, MEMORY = 0, 1
 RESOURCES = (CPU, MEMORY)
 RESOURCE_KEYS = ("cpu", "memory")
+RESOURCE_UNITS = ("cores", "bytes")
 RESOURCE_LABELS = ("CPU", "memory")
 ONLY_CPU = np.array([True, False])
 ONLY_MEMORY = np.array([False, True])

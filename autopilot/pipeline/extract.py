@@ -23,9 +23,9 @@ from autopilot.model.units import WINDOWS_PER_DAY, start_of
 from autopilot.pipeline import catch_up, learn, sampling
 from autopilot.pipeline.catch_up import StoredUsage
 from autopilot.pipeline.context import Context, Shard
-from autopilot.pipeline.extracting import replica_facts, replica_memory, size_memory
+from autopilot.pipeline.extracting import past_rescalings, past_resizes, replica_facts
 from autopilot.sources.files import UsageFile
-from autopilot.warehouse import history, plans, tunings
+from autopilot.warehouse import audit, history, plans, tunings
 
 NO_PEAKS = (
     "The source's memory may be a mean, so the advice on memory may be too low, and no memory is lowered. "
@@ -193,8 +193,9 @@ def _read_cluster(context: Context, cluster: ClusterSettings, now: datetime) -> 
             f"Cluster {cluster.name} has no workloads to size. Check the kubeconfig's context and the "
             f"namespaces. {' '.join(inventory.warnings)}".strip()
         )
-    size_memory.add(context, cluster.name, inventory, now)
-    inventory.warnings.extend(replica_memory.add(context, cluster.name, containers, now))
+    ledger = audit.Ledger(context.warehouse, cluster.name)
+    past_resizes.add(context, ledger, inventory, now)
+    inventory.warnings.extend(past_rescalings.add(context, ledger, containers, now))
     context.progress(step, 1, 1)
     return inventory
 

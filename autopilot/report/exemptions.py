@@ -10,7 +10,7 @@ import pandas as pd
 import yaml
 
 from autopilot.clients.kubernetes import FIELD_MANAGER
-from autopilot.model.inventory import CONTAINER_KEY, WORKLOAD_KEY
+from autopilot.model.inventory import CONTAINER_KEY, OPTED_IN_MODES, WORKLOAD_KEY
 from autopilot.model.kinds import SCALER_APIS, WORKLOAD_APIS, pod_spec_path
 from autopilot.model.scaling import TARGETS, Scaler
 
@@ -44,7 +44,7 @@ def needed(inventory: pd.DataFrame) -> dict[Target, Exemption]:
     for (cluster, namespace, *_), group in groupby(rows, key=lambda row: [row[c] for c in WORKLOAD_KEY]):
         pod = list(group)
         own = [row for row in pod if not row["injected"]]
-        live = [row for row in own if row["mode"] in ("approve", "auto") and row["delivery"] != "git"]
+        live = [row for row in own if row["mode"] in OPTED_IN_MODES and row["delivery"] != "git"]
         # A resize in place leaves the template alone, and pods are not in Git.
         if names := [row["container"] for row in live if row["delivery"] == "rollout"]:
             exemption = found[Target(cluster, namespace, live[0]["target_kind"], live[0]["target_name"])]

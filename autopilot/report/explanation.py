@@ -10,7 +10,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from autopilot.model.quantities import readable
-from autopilot.model.units import RESOURCE_KEYS, RESOURCES, describe_duration
+from autopilot.model.units import RESOURCE_KEYS, RESOURCE_UNITS, RESOURCES, describe_duration
 from autopilot.report import records, terminal, wording
 
 #: A label, a column's name after `cpu_` and `memory_`, and a format. None is an amount of the resource.
@@ -26,7 +26,6 @@ _ROWS: tuple[tuple[str, str, Callable[[Any], str] | None], ...] = (
     ("Fleet model", "fleet_cost", None),
     ("Moving window", "window_cost", None),
 )
-_UNITS = ("cores", "bytes")
 
 
 def view(containers: pd.DataFrame, workloads: pd.DataFrame) -> RenderableType:
@@ -63,7 +62,7 @@ def _container(row: Any) -> Iterator[RenderableType]:
             size.title(),
             *(
                 wording.size(row, f"{key}_{size}_{unit}")
-                for key, unit in zip(RESOURCE_KEYS, _UNITS, strict=True)
+                for key, unit in zip(RESOURCE_KEYS, RESOURCE_UNITS, strict=True)
             ),
         )
     for label, column, show in _ROWS:
@@ -77,7 +76,7 @@ def _container(row: Any) -> Iterator[RenderableType]:
 
 def _cell(row: Any, resource: int, column: str, show: Callable[[Any], str] | None) -> str:
     key = RESOURCE_KEYS[resource]
-    value = getattr(row, f"{key}_{column.format(unit=_UNITS[resource])}")
+    value = getattr(row, f"{key}_{column.format(unit=RESOURCE_UNITS[resource])}")
     if math.isnan(getattr(row, f"{key}_history_seconds")) or pd.isna(value):
         return "-"
     return show(value) if show else readable(value, resource)

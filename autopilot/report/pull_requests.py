@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from autopilot.model import quantities
-from autopilot.model.changes import SIZE_FIELDS, Change, Edit, Resources
+from autopilot.model.changes import SIZE_FIELDS, Change, Edit, Resources, quantity_in
 from autopilot.model.inventory import CONTAINER_KEY
 from autopilot.model.plan import Plan
 from autopilot.report import markdown, wording
@@ -81,7 +81,7 @@ def _rows(plan: Plan, changes: Sequence[Change], undoing: bool) -> Iterator[_Row
 
 
 def _size(resources: Resources, section: str, resource: str) -> str | None:
-    value = ((resources or {}).get(section) or {}).get(resource)
+    value = quantity_in(resources, section, resource)
     return None if value is None else str(value)
 
 

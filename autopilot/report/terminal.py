@@ -57,8 +57,9 @@ def replica_view(rows: pd.DataFrame, with_goal: bool) -> list[RenderableType]:
         return []
     settings = replicas.used_settings(rows)
     table = plain_table("#", "Workload", *(replicas.HEADINGS[s] for s in settings), "Verdict", justify="left")
+    with_cluster = rows["cluster"].nunique() > 1
     for number, row in enumerate(rows.itertuples(), start=1):
-        name, verdict = Text(wording.name(row, rows["cluster"].nunique() > 1)), replicas.verdict(row)
+        name, verdict = Text(wording.name(row, with_cluster)), replicas.verdict(row)
         cells = (replicas.cell(row, setting, with_goal) for setting in settings)
         table.add_row(str(number), name, *cells, Text(verdict, _VERDICT_STYLES[verdict]))
     return [table, _reasons(rows)]

@@ -9,7 +9,7 @@ from autopilot.forecast import trailing
 from autopilot.forecast.compiled import compiled
 from autopilot.model.columns import Floats, Integers
 from autopilot.model.config import Prices
-from autopilot.model.units import CPU, GIB, HOURS_PER_MONTH, MEMORY, WINDOWS_PER_DAY, WINDOWS_PER_HOUR
+from autopilot.model.units import CPU, HOURS_PER_MONTH, MEMORY, WINDOWS_PER_DAY, WINDOWS_PER_HOUR
 from autopilot.scoring.kills import Nodes
 from autopilot.scoring.trace import FLOORS, Schedule, Trace
 
@@ -53,8 +53,8 @@ class Scorer:
                 "oom_killed": at_limit,
                 "killed": killed,
                 "changes": np.nansum(trace.hours_by_day(schedule.changed), axis=1),
-                "hourly_cost": self._price(cpu_reserved, memory_reserved),
-                "hourly_waste": self._price(cpu_idle, memory_idle),
+                "hourly_cost": self._prices.for_an_hour(cpu_reserved, memory_reserved),
+                "hourly_waste": self._prices.for_an_hour(cpu_idle, memory_idle),
             }
         )
 
@@ -71,9 +71,6 @@ class Scorer:
         idle = self._idle_memory(np.fmax(np.exp(enough) * request, FLOORS[MEMORY]))
         used = self.trace.memory_used_by_day.sum()
         return float(idle.sum() / used) if used else np.nan
-
-    def _price(self, cpu_cores: Floats, memory_bytes: Floats) -> Floats:
-        return cpu_cores * self._prices.cpu_core_hour + memory_bytes / GIB * self._prices.memory_gib_hour
 
     def _idle_memory(self, request: Floats) -> Floats:
         n_pods, used = map(self.trace.windows_by_day, (self.trace.n_pods, self.trace.total_memory))

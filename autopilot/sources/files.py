@@ -11,14 +11,12 @@ from autopilot.clients import duck
 from autopilot.model.errors import InputError
 from autopilot.model.inventory import CONTAINER_KEY
 from autopilot.model.kinds import WORKLOAD_APIS
-from autopilot.model.mapping import UsageColumns
-from autopilot.model.sizes import SIZE_COLUMNS
+from autopilot.model.mapping import AMOUNT_COLUMNS, REQUIRED_COLUMNS, UsageColumns
 from autopilot.model.units import WINDOW_SECONDS
 from autopilot.model.usage import SIGNALS, Usage
 from autopilot.sources import headings, sampled, tables
 from autopilot.sources.columns import TypedColumns
 
-REQUIRED_COLUMNS = ("timestamp", "workload", "cpu_cores", "memory_bytes")
 #: Kubernetes supports no more pods than this in a whole cluster.
 MAX_REPLICAS = 150_000
 #: Rows that stand for many pods and windows may grow to this, about what the largest CSV holds.
@@ -27,7 +25,6 @@ MAX_SPREAD_SAMPLES = 100_000_000
 MAX_SERIES = 5_000_000
 
 _NAMES = [*CONTAINER_KEY, "pod"]
-_AMOUNTS = ["cpu_cores", "cpu_burst_cores", "memory_bytes", "oom_kills", *SIZE_COLUMNS]
 _KEY = ", ".join(CONTAINER_KEY)
 _MEASURED = {
     "cpu_cores": "avg(cpu_cores)",
@@ -95,7 +92,9 @@ class UsageFile:
         return sampled.containers(self._duck)
 
     def _read_samples(self, default_cluster: str, mapping: UsageColumns) -> None:
-        columns = TypedColumns(self._duck, self.path, mapping, required=REQUIRED_COLUMNS, amounts=_AMOUNTS)
+        columns = TypedColumns(
+            self._duck, self.path, mapping, required=REQUIRED_COLUMNS, amounts=AMOUNT_COLUMNS
+        )
         headings.refuse_ignored(columns.table.header_place, columns.table.headings, mapping, columns.cell)
         if not columns.table.has("true"):
             raise InputError(f"{self.path} has no rows, so there is no history to size from.")
@@ -104,7 +103,7 @@ class UsageFile:
         moment = columns.timestamp()
         same_names = self._number_pods(columns, default_cluster)
         n_windows = mapping.row_minutes * 60 // WINDOW_SECONDS
-        amounts = {name: columns.number(name) for name in _AMOUNTS}
+        amounts = {name: columns.number(name) for name in AMOUNT_COLUMNS}
         if mapping.replicas:
             amounts["replicas"] = columns.number("replicas", MAX_REPLICAS)
         # A mean over a longer span says nothing of bursts.

@@ -1,1 +1,1 @@
-"""Everything that Autopilot stores, as Delta tables."""
+"""Everything that Autopilot stores, as Delta tables or in BigQuery."""

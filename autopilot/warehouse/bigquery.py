@@ -16,8 +16,8 @@ from autopilot import __version__
 from autopilot.clients import duck
 from autopilot.clients.bigquery import BigQuery, fields_of
 from autopilot.model.bigquery import BigQuerySettings
-from autopilot.model.changes import digest
 from autopilot.model.errors import InputError, ServerError
+from autopilot.model.text import digest
 from autopilot.warehouse import views
 from autopilot.warehouse.base import Condition, Warehouse, equalities
 from autopilot.warehouse.bigquery_layout import Layout

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from autopilot.model import quantities
-from autopilot.model.changes import SIZE_FIELDS, Change, Delivery, Edit
+from autopilot.model.changes import SIZE_FIELDS, Change, Delivery, Edit, quantity_in
 from autopilot.model.inventory import CONTAINER_KEY, WORKLOAD_KEY
 from autopilot.model.scaling import NEW_HPA, Move
 
@@ -39,7 +39,7 @@ def _sizes(change: Change, edit: Edit, verdict: Any) -> _Values:
     for (section, resource), column in SIZE_FIELDS.items():
         # Not `edit.before`: a request that is not written down may follow a limit or a LimitRange.
         before = getattr(verdict, f"current_{column}")
-        if (written := ((edit.after or {}).get(section) or {}).get(resource)) is None:
+        if (written := quantity_in(edit.after, section, resource)) is None:
             continue
         after = quantities.parse(written)
         # An hourly request that equals the steady one may still differ from the last hour's.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from autopilot.forecast.forecaster import Forecaster
-from autopilot.model.changes import digest
+from autopilot.model.text import digest
 from autopilot.model.units import RESOURCE_KEYS, start_of
 from autopilot.warehouse.base import Warehouse
 

@@ -9,7 +9,6 @@ import msgspec
 from autopilot.model.changes import Action, Delivery, Edit, Status
 from autopilot.model.scaling import NEW_HPA, TARGETS, Move, Scaling
 from autopilot.warehouse import audit
-from autopilot.warehouse.base import Warehouse
 
 
 @dataclass(frozen=True)
@@ -36,13 +35,13 @@ class Pair:
     scaling: Scaling
 
 
-def read(warehouse: Warehouse, cluster: str) -> tuple[dict[tuple[str, str], Trail], dict[str, Pair]]:
+def read(ledger: audit.Ledger) -> tuple[dict[tuple[str, str], Trail], dict[str, Pair]]:
     """The trails by UID and setting, and the pairs by their template's UID."""
     trails: dict[tuple[str, str], Trail] = {}
     pairs = {}
-    patches = audit.patches(warehouse, cluster=cluster)
+    patches = ledger.with_scaling()
     # A commit is no move until it is merged, and then it is the owner's.
-    for row in patches[(patches["scaling"] != "null") & (patches["delivery"] != Delivery.GIT)].itertuples():
+    for row in patches[patches["delivery"] != Delivery.GIT].itertuples():
         scaling = msgspec.json.decode(row.scaling, type=Scaling)
         for move in scaling.moves:
             if move.setting in TARGETS:

@@ -1,13 +1,13 @@
 """The tables' shapes, which sql/tables.sql defines."""
 
 from functools import cache
-from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
 
 from autopilot.clients import duck
+from autopilot.model import shipped
 
 #: Raise this with any change to sql/tables.sql, and ship a migration with it.
 SCHEMA_VERSION = 1
@@ -52,14 +52,8 @@ def _defaults(table: str) -> pa.Table:
         return cursor.sql(f"SELECT {', '.join(values)}").to_arrow_table()
 
 
-def sql_folder() -> Path:
-    package = Path(__file__).parents[1]
-    # A wheel has sql/ inside the package, and a checkout has it next door.
-    return package / "sql" if (package / "sql").is_dir() else package.parent / "sql"
-
-
 @cache
 def _empty_tables() -> duck.Connection:
     connection = duck.connect()
-    connection.execute((sql_folder() / "tables.sql").read_text(encoding="utf-8"))
+    connection.execute((shipped.folder("sql") / "tables.sql").read_text(encoding="utf-8"))
     return connection

@@ -6,7 +6,7 @@ from functools import cache
 
 import pyarrow as pa
 
-from autopilot.warehouse.schema import sql_folder
+from autopilot.model import shipped
 
 _DEFINITION = re.compile(r"^-- (.+)\n(?:--.*\n)*CREATE VIEW (\w+) AS\n((?s:.+?));$", re.MULTILINE)
 
@@ -22,7 +22,9 @@ class View:
 @cache
 def catalogue() -> dict[str, View]:
     """By name. Each uses only those before it."""
-    texts = (path.read_text(encoding="utf-8") for path in sorted((sql_folder() / "views").glob("*.sql")))
+    texts = (
+        path.read_text(encoding="utf-8") for path in sorted((shipped.folder("sql") / "views").glob("*.sql"))
+    )
     return {found[2]: View(*found.groups()) for text in texts for found in _DEFINITION.finditer(text)}
 
 

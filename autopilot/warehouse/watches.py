@@ -8,7 +8,7 @@ import pandas as pd
 from autopilot.model.changes import dated_digest
 from autopilot.model.findings import Finding
 from autopilot.warehouse import plans
-from autopilot.warehouse.base import Warehouse
+from autopilot.warehouse.base import Warehouse, equalities
 
 _OF_THE_CHANGE = ["change_id", "cluster", "namespace", "kind", "workload", "target_uid", "delivery", "edits"]
 
@@ -27,8 +27,7 @@ def record(warehouse: Warehouse, found: Sequence[Finding]) -> None:
 
 def findings(warehouse: Warehouse, since: datetime, **equal_to: str) -> pd.DataFrame:
     """Oldest first."""
-    conditions = [(column, "=", value) for column, value in equal_to.items()]
-    return warehouse.read_where("findings", [("found_at", ">=", since), *conditions], ["found_at"])
+    return warehouse.read_where("findings", [("found_at", ">=", since), *equalities(equal_to)], ["found_at"])
 
 
 def record_answered_kills(warehouse: Warehouse, run_id: str, rows: pd.DataFrame) -> None:

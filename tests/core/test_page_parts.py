@@ -6,7 +6,7 @@ import pandas as pd
 
 from autopilot.decide import decision
 from autopilot.horizontal import health
-from autopilot.report.pages import audit, charts, rules, snippets
+from autopilot.report.pages import audit, charts, risks, rules, snippets
 
 
 def chart():
@@ -15,6 +15,15 @@ def chart():
 
 def test_every_guardrail_is_described():
     assert set(rules.OF_SIZES) == {rule.__name__ for rule in decision.GUARDRAILS} | {"quota", "fleet_cap"}
+
+
+def test_a_job_whose_memory_climbs_is_not_called_leaking():
+    class Rows(dict):
+        def __missing__(self, _):
+            return pd.Series([np.nan] * 2)
+
+    rows = Rows(job_class=pd.Series(["serving", "batch"]), leak_bytes_per_day=pd.Series([1e8] * 2))
+    assert risks.standing(rows)["leaking"].tolist() == [True, False]
 
 
 def test_a_heatmap_shades_each_sample_where_it_lies_and_leaves_gaps_empty():

@@ -5,7 +5,7 @@ import pytest
 from autopilot.cluster import lease
 from autopilot.model.errors import ServerError
 from autopilot.pipeline.delivery import recheck
-from autopilot.warehouse.audit import Journal
+from autopilot.warehouse.journal import Journal
 from tests.support.manifests import manifest, workload
 from tests.support.prometheus import History
 

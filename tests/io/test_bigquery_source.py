@@ -10,13 +10,13 @@ import pytest
 from autopilot.model import config
 from autopilot.model.bigquery_source import BigQuerySource
 from autopilot.model.errors import InputError, ServerError
-from autopilot.model.mapping import UsageColumns
+from autopilot.model.mapping import REQUIRED_COLUMNS, UsageColumns
 from autopilot.pipeline import extract, run
 from autopilot.pipeline.context import Context
 from autopilot.pipeline.watching import watch
 from autopilot.sources.bigquery import reading
 from autopilot.sources.bigquery.impossible import AMOUNTS, ImpossibleValues
-from autopilot.sources.bigquery.mapping import REQUIRED, Expressions
+from autopilot.sources.bigquery.mapping import Expressions
 from autopilot.sources.bigquery.relations import one_select
 from autopilot.warehouse import history
 from autopilot.warehouse.opening import open_warehouse
@@ -192,7 +192,7 @@ def test_one_bad_row_is_no_wrong_unit_even_if_it_is_all_that_is_read():
 
 @pytest.mark.parametrize("heading", ["container_name", "resource.labels.pod_name", "cpu_limits_cores"])
 def test_a_column_that_would_be_ignored_is_refused(heading):
-    types = dict.fromkeys([*REQUIRED, heading], "STRING")
+    types = dict.fromkeys([*REQUIRED_COLUMNS, heading], "STRING")
     with pytest.raises(InputError, match=rf"set usage_columns\.\w+: {heading}"):
         Expressions(types, UsageColumns(), "p.d.t").require_usage()
 

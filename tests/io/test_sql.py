@@ -11,13 +11,12 @@ import pyarrow as pa
 import pytest
 from pytest import approx
 
-from autopilot.model import config
+from autopilot.model import config, shipped
 from autopilot.pipeline import roll_up
 from autopilot.pipeline.context import Context
 from autopilot.report import results
 from autopilot.warehouse import days, history, views
 from autopilot.warehouse.delta import DeltaWarehouse
-from autopilot.warehouse.schema import sql_folder
 from tests.support import audit_history
 from tests.support.audit_history import at
 from tests.support.product import Autopilot
@@ -32,7 +31,7 @@ def empty(tmp_path_factory):
 
 def test_every_view_is_listed_even_with_no_warehouse(autopilot):
     listed = json.loads(autopilot("sql", "-o", "json").out)
-    files = (sql_folder() / "views").iterdir()
+    files = (shipped.folder("sql") / "views").iterdir()
     assert len(listed) == sum(path.read_text().count("CREATE VIEW") for path in files)
     assert all(row["holds"].endswith(".") for row in listed)
 

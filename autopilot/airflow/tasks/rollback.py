@@ -56,7 +56,7 @@ class RollbackTasks(Tasks):
             ]
 
         outcomes = self._by_cluster(found, go_on)
-        if any(outcome.status is Status.WAITING for outcome in outcomes):
+        if any(outcome.is_waiting for outcome in outcomes):
             return False
         deliver.require_success(outcomes)
         return True

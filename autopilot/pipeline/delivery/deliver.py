@@ -4,13 +4,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from autopilot.cluster import sequencing
-from autopilot.model.changes import Action, Change, Outcome, Status
+from autopilot.model.changes import Action, Change, Outcome, Status, without
 from autopilot.model.errors import AutopilotError, InputError
 from autopilot.model.plan import Plan
 from autopilot.pipeline.context import Context
 from autopilot.pipeline.delivery import approve, holds, recheck, resuming, turns, writing
 from autopilot.pipeline.delivery.turns import Errand, Turn
-from autopilot.warehouse import approvals, audit, watches
+from autopilot.warehouse import approvals, watches
+from autopilot.warehouse.journal import Journal
 
 POLL_SECONDS = 2
 
@@ -34,9 +35,9 @@ def apply(
     def in_cluster(turn: Turn, own: list[Change]) -> Iterator[Outcome]:
         applied = [change for change in own if turn.journal.is_applied(change)]
         yield from _still_applied(turn, applied)
-        half_made = _half_made(turn, [change for change in own if change not in applied])
+        half_made = _half_made(turn, without(own, applied))
         yield from _resume(turn, half_made)
-        if fresh := [change for change in own if change not in applied and change not in half_made]:
+        if fresh := without(own, applied, half_made):
             require_fresh(context, plan)
             if as_approver:
                 approve.approve_as_caller(context, plan, fresh, turn.identity)
@@ -53,9 +54,9 @@ def rollback(context: Context, plan: Plan, changes: Sequence[Change], cause: str
         half_made = _half_made(turn, own)
         yield from _resume(turn, half_made)
         # Reconciling may just have shown that it was never made, or is undone already.
-        idle = [c for c in own if c not in half_made and not turn.journal.may_be_applied(c)]
+        idle = [c for c in without(own, half_made) if not turn.journal.may_be_applied(c)]
         yield from (Outcome(change, Status.UNCHANGED, "It is not applied.") for change in idle)
-        rest = [change for change in own if change not in half_made and change not in idle]
+        rest = without(own, half_made, idle)
         overtaken = resuming.overtaken_bounds(turn, rest) | resuming.overtaken_resizes(
             turn, rest, begun=False
         )
@@ -94,7 +95,7 @@ def wait_for_pods(
 def begun(context: Context, plan: Plan, action: Action, changes: Sequence[Change]) -> list[Change]:
     """The changes in several steps that were started, and not seen to end."""
     in_steps = [change for change in changes if change.is_in_steps]
-    journal = audit.Journal(context.warehouse, plan.id, action) if in_steps else None
+    journal = Journal(context.warehouse, plan.id, action) if in_steps else None
     return [change for change in in_steps if journal and journal.was_started(change, action)]
 
 

@@ -39,7 +39,7 @@ def _objections(turn: Turn, live: recheck.Live, change: Change) -> Iterator[str]
 def overtaken_bounds(turn: Turn, changes: Sequence[Change]) -> dict[str, str]:
     """By change id. The live value may be Autopilot's own again, with an owner's edit in between."""
     bounds = [(c, c.scaling) for c in changes if c.scaling and not c.edits and c.delivery is Delivery.ROLLOUT]
-    trails = moves.read(turn.errand.context.warehouse, turn.client.name)[0] if bounds else {}
+    trails = moves.read(audit.Ledger(turn.errand.context.warehouse, turn.client.name))[0] if bounds else {}
     return {
         change.id: f"Its owner has set {move.setting} to {trail.owners} since, and that edit stands."
         for change, scaling in bounds
@@ -53,11 +53,11 @@ def overtaken_resizes(turn: Turn, changes: Sequence[Change], *, begun: bool) -> 
     """By change id. Pods come and go, so it is the audit that knows which size in place is in force."""
     if not (resizes := [change for change in changes if change.resizes_pods]):
         return {}
-    steady, hourly = audit.last_resizes(turn.errand.context.warehouse, turn.client.name)
+    ledger = audit.Ledger(turn.errand.context.warehouse, turn.client.name)
     found = {}
     for change in resizes:
         is_hourly = change.delivery is Delivery.HOURLY
-        last = (hourly if is_hourly else steady).get(change.target_uid)
+        last = (ledger.hourly_resizes if is_hourly else ledger.steady_resizes).get(change.target_uid)
         # Any hourly size may follow any other.
         if last and (begun or not is_hourly) and _contradicts(last, turn.errand.wanted(change), begun):
             found[change.id] = f"Plan {last.plan_id} has resized its pods since."

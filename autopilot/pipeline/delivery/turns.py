@@ -16,6 +16,7 @@ from autopilot.pipeline.context import Context
 from autopilot.pipeline.delivery import committing
 from autopilot.report import notices
 from autopilot.warehouse import audit, plans
+from autopilot.warehouse.journal import Journal
 
 INTERRUPTED = "An interrupted attempt had made this patch."
 
@@ -42,7 +43,7 @@ class Turn:
     client: Kubernetes
     identity: str
     lease: Lease
-    journal: audit.Journal
+    journal: Journal
     #: The changes that this turn was the first to write.
     begun: list[Change] = field(default_factory=list)
 
@@ -63,16 +64,17 @@ def cluster_by_cluster(
                 settled = {outcome.change.id for outcome in outcomes}
                 failed = [Outcome(c, Status.FAILED, str(error)) for c in own if c.id not in settled]
                 if not isinstance(error, TakenError):
-                    audit.Journal(context.warehouse, errand.plan.id, errand.action).record_failures(failed)
+                    Journal(context.warehouse, errand.plan.id, errand.action).record_failures(failed)
                 outcomes += failed
     return outcomes
 
 
-def reconcile(context: Context, name: str) -> None:
-    """A turn that does nothing else. It takes no lease if every intent has its outcome."""
-    if any(patch.status is Status.STARTED for patch in audit.unfinished(context.warehouse, name)):
-        with _leased(context, name):
-            pass
+def reconciled_ledger(context: Context, name: str) -> audit.Ledger:
+    """Takes a turn that does nothing else, unless every intent has its outcome."""
+    if not (ledger := audit.Ledger(context.warehouse, name)).open_intents:
+        return ledger
+    with _leased(context, name):
+        return audit.Ledger(context.warehouse, name)
 
 
 @contextmanager
@@ -80,7 +82,7 @@ def _take(errand: Errand, name: str) -> Iterator[Turn]:
     context, begun = errand.context, list[Change]()
     try:
         with _leased(context, name) as (client, identity, lease):
-            journal = audit.Journal(
+            journal = Journal(
                 context.warehouse,
                 errand.plan.id,
                 errand.action,
@@ -100,7 +102,7 @@ def _leased(context: Context, name: str) -> Iterator[tuple[Kubernetes, str, Leas
     client = Kubernetes(settings)
     identity = client.identity()
     with Lease(client, settings.lease_namespace, identity) as lease:
-        intents = [p for p in audit.unfinished(context.warehouse, name) if p.status is Status.STARTED]
+        intents = audit.Ledger(context.warehouse, name).open_intents
         for (plan_id, action), own in groupby(intents, key=lambda patch: (patch.plan_id, patch.action)):
             found = []
             for patch in own:
@@ -108,9 +110,9 @@ def _leased(context: Context, name: str) -> Iterator[tuple[Kubernetes, str, Leas
                 # One that cannot be looked at now stays in doubt until the next turn.
                 with suppress(ServerError):
                     found.append(Outcome(patch.change, *_what_became_of(context, client, patch)))
-            audit.Journal(
-                context.warehouse, plan_id, action, identity, before_write=lease.require_no_heir
-            ).record(found)
+            Journal(context.warehouse, plan_id, action, identity, before_write=lease.require_no_heir).record(
+                found
+            )
         yield client, identity, lease
 
 

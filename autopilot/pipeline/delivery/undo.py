@@ -11,6 +11,7 @@ from autopilot.model.plan import Plan
 from autopilot.pipeline.context import Context
 from autopilot.pipeline.delivery import deliver
 from autopilot.warehouse import audit, moves, plans
+from autopilot.warehouse.journal import Journal
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def find(
         if not name:
             raise InputError(f"Name the workload as NAMESPACE/{workload}.")
         scope["workload"] = name
-    rows = audit.patches(context.warehouse, None, namespace=namespace or "", **scope)
+    rows = audit.patches(context.warehouse, namespace=namespace or "", **scope)
     if rows.empty:
         raise InputError(f"Autopilot has never changed {workload or namespace}. Check the name.")
     last_rows = rows.drop_duplicates(["run_id", "change_id"], keep="last")
@@ -64,7 +65,7 @@ def _of_plan(context: Context, plan_id: str, cluster: str | None) -> list[Undo]:
     if plan_id == plans.LATEST:
         plan_id = audit.last_applied_plan(warehouse) or plan_id
     plan = plans.load(warehouse, plan_id)
-    journal = audit.Journal(warehouse, plan.id, Action.ROLLBACK)
+    journal = Journal(warehouse, plan.id, Action.ROLLBACK)
     if changes := [c for c in plan.changes if journal.may_be_applied(c) and cluster in (None, c.cluster)]:
         return [Undo(plan, changes)]
     if (applied_by := audit.last_applied_plan(warehouse, plan.changes)) not in (None, plan.id):
@@ -73,15 +74,9 @@ def _of_plan(context: Context, plan_id: str, cluster: str | None) -> list[Undo]:
 
 
 def _chosen(context: Context, oldest_first: list[Patch], everything: bool) -> list[Patch]:
-    clusters = {patch.change.cluster for patch in oldest_first}
-    trails = {
-        key: trail for name in clusters for key, trail in moves.read(context.warehouse, name)[0].items()
-    }
-    hourly = {
-        uid: patch
-        for name in clusters
-        for uid, patch in audit.last_resizes(context.warehouse, name)[1].items()
-    }
+    ledgers = [audit.Ledger(context.warehouse, name) for name in {p.change.cluster for p in oldest_first}]
+    trails = {key: trail for ledger in ledgers for key, trail in moves.read(ledger)[0].items()}
+    hourly = {uid: patch for ledger in ledgers for uid, patch in ledger.hourly_resizes.items()}
     picked: dict[object, Patch] = {}
     for patch in oldest_first:
         change, scaling = patch.change, patch.change.scaling

@@ -17,6 +17,7 @@ from autopilot.model.units import describe_duration
 from autopilot.pipeline.context import Context
 from autopilot.pipeline.delivery import deliver, holds
 from autopilot.warehouse import audit, plans, releases, watches
+from autopilot.warehouse.journal import Journal
 
 _ENDS = {Status.DONE: State.DELIVERED, Status.UNCHANGED: State.DELIVERED, Status.REFUSED: State.REFUSED}
 
@@ -58,8 +59,8 @@ class _Progress:
     def __init__(self, context: Context, release: Release) -> None:
         self._warehouse, self._release = context.warehouse, release
         self._states = releases.states(self._warehouse, release)
-        self._journal = audit.Journal(self._warehouse, release.plan.id, Action.APPLY)
-        self._undone = audit.Journal(self._warehouse, release.plan.id, Action.ROLLBACK)
+        self._journal = Journal(self._warehouse, release.plan.id, Action.APPLY)
+        self._undone = Journal(self._warehouse, release.plan.id, Action.ROLLBACK)
         found = watches.findings(self._warehouse, release.opened_at, run_id=release.plan.id)
         self._judged = set(found["change_id"])
         self._sound = set(found.loc[found["verdict"] == Verdict.SOUND, "change_id"])
@@ -88,7 +89,7 @@ class _Progress:
         out = [*self.sent(), *filter(self._journal.is_applied, self.in_state(State.DELIVERED))]
         out = [change for change in out if change.goes_in_waves and change.id not in self._judged]
         # The watch judges only a workload's last change.
-        last = {name: audit.last_resizes(self._warehouse, name)[0] for name in {c.cluster for c in out}}
+        last = {name: audit.Ledger(self._warehouse, name).steady_resizes for name in {c.cluster for c in out}}
         return [c for c in out if (patch := last[c.cluster].get(c.target_uid)) and patch.change.id == c.id]
 
     def n_sound(self, cluster: str) -> int:
@@ -185,7 +186,7 @@ def _withdrawn(context: Context, plan: Plan, changes: list[Change]) -> list[Chan
 def _n_soaking(context: Context, cluster: str) -> int:
     """Of every release, since their waves share the cluster."""
     since = datetime.now(UTC) - timedelta(minutes=context.config.waves.soak_minutes)
-    steady, _ = audit.last_resizes(context.warehouse, cluster)
+    steady = audit.Ledger(context.warehouse, cluster).steady_resizes
     return sum(patch.at > since and patch.change.goes_in_waves for patch in steady.values())
 
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from autopilot.cluster import events, sequencing
-from autopilot.model.changes import Action, Change, Delivery, Outcome, Status
+from autopilot.model.changes import Action, Change, Delivery, Outcome, Status, without
 from autopilot.model.errors import ServerError
 from autopilot.pipeline.delivery import committing
 from autopilot.pipeline.delivery.turns import Turn
 from autopilot.report import notices
 
 # Patches between two commits to the audit. A crash leaves at most this many with only a `started` row.
-BATCH_SIZE = 25
+BATCH_SIZE = 100
 
 
 def set_aside(turn: Turn, changes: list[Change], status: Status, reasons: Mapping[str, str]) -> list[Outcome]:
@@ -35,7 +35,7 @@ def write(turn: Turn, changes: Sequence[Change]) -> Iterator[Outcome]:
 def look(turn: Turn, changes: Sequence[Change]) -> list[Outcome]:
     """STARTED where there is something to write."""
     live = [change for change in changes if change.delivery is not Delivery.GIT]
-    return [*_attempts(turn, live, True), *_attempts(turn, [c for c in changes if c not in live], True)]
+    return [*_attempts(turn, live, True), *_attempts(turn, without(changes, live), True)]
 
 
 def _write_batch(turn: Turn, changes: list[Change]) -> Iterator[Outcome]:

@@ -11,7 +11,7 @@ from autopilot.cluster import inventory
 from autopilot.model.checks import Check, Health
 from autopilot.model.config import ClusterSettings, Config
 from autopilot.model.errors import ServerError
-from autopilot.model.inventory import WORKLOAD_KEY
+from autopilot.model.inventory import OPTED_IN_MODES, WORKLOAD_KEY
 from autopilot.model.kinds import HPA, SCALER_APIS
 from autopilot.pipeline.doctor import attempts, permissions
 from autopilot.pipeline.doctor.permissions import Right, few
@@ -88,7 +88,7 @@ class _Cluster:
             fix = "Check the kubeconfig's context, and namespaces in the config."
             yield Check("workloads", Health.FAILED, f"None {_scope(self._config.namespaces)}.", fix)
             return
-        self._opted_in = containers[containers["mode"].isin(["approve", "auto"])]
+        self._opted_in = containers[containers["mode"].isin(OPTED_IN_MODES)]
         detail = (
             f"{len(_names(containers)):,} found, and {len(_names(self._opted_in)):,} opted in to changes."
         )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import yaml
 
 from autopilot.clients.kubernetes import CONCURRENCY, Kubernetes
+from autopilot.model import shipped
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _MOST_NAMED = 5
@@ -24,9 +25,7 @@ class Right(NamedTuple):
 
 
 def role_file(kind: str) -> Path:
-    package = Path(__file__).parents[2]
-    # A wheel has deploy/ inside the package, and a checkout has it next door.
-    return (package if (package / "deploy").is_dir() else package.parent) / "deploy" / f"{kind}-role.yaml"
+    return shipped.folder("deploy") / f"{kind}-role.yaml"
 
 
 def of_role(role: str, served_groups: Collection[str]) -> list[Right]:

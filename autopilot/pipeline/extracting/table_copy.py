@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from autopilot.model.bigquery_source import BigQuerySource
-from autopilot.model.changes import digest
 from autopilot.model.columns import Integers
 from autopilot.model.config import ClusterSettings
 from autopilot.model.errors import InputError
 from autopilot.model.inventory import CONTAINER_KEY
 from autopilot.model.sizes import SIZE_COLUMNS
+from autopilot.model.text import digest
 from autopilot.model.units import WINDOWS_PER_DAY, WINDOWS_PER_HOUR, start_of, window_of
 from autopilot.pipeline.catch_up import StoredUsage
 from autopilot.pipeline.context import Context

@@ -7,10 +7,11 @@ import pandas as pd
 
 from autopilot import __version__
 from autopilot.forecast.history import KILLED_NEED_FACTOR
-from autopilot.model.changes import Status, digest
+from autopilot.model.changes import Status
 from autopilot.model.errors import InputError
-from autopilot.model.inventory import CONTAINER_KEY, WORKLOAD_KEY
+from autopilot.model.inventory import CONTAINER_KEY, OPTED_IN_MODES, WORKLOAD_KEY
 from autopilot.model.plan import Plan
+from autopilot.model.text import digest
 from autopilot.model.units import RECENT_KILL_SECONDS
 from autopilot.pipeline import check, run
 from autopilot.pipeline.context import Context, Shard
@@ -47,13 +48,13 @@ def answer_kills(context: Context, cluster: str, containers: pd.DataFrame, now: 
 
 
 def _unanswered(context: Context, containers: pd.DataFrame, now: datetime) -> pd.DataFrame:
-    """Those killed at about the size that they still have."""
+    """Those killed at about the size that they still have. `Case.urgent` then says which get a raise."""
     limit, request = containers["memory_limit_bytes"], containers["memory_request_bytes"].fillna(0)
     at_limit = (containers["live_oom_limit_bytes"] * KILLED_NEED_FACTOR > limit) & (
         containers["live_oom_age_seconds"] < RECENT_KILL_SECONDS
     )
     crowded = containers["live_crowded_bytes"] * KILLED_NEED_FACTOR > request
-    killed = containers[(at_limit | crowded) & containers["mode"].isin(["approve", "auto"])]
+    killed = containers[(at_limit | crowded) & containers["mode"].isin(OPTED_IN_MODES)]
     killed = killed.assign(situation=[digest(*map(str, row)) for row in killed[_SITUATION].to_numpy()])
     answered = watches.answered_kills(context.warehouse, now - timedelta(seconds=RECENT_KILL_SECONDS))
     return killed[~killed["situation"].isin(answered)]

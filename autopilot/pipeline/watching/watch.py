@@ -4,21 +4,23 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from autopilot.clients.kubernetes import Kubernetes
 from autopilot.cluster import inventory as cluster_inventory
 from autopilot.cluster import pods, resizing
 from autopilot.model.changes import Action, Change, Outcome
 from autopilot.model.findings import Finding, Patch, Verdict
+from autopilot.model.inventory import OPTED_IN_MODES
 from autopilot.model.plan import Plan
 from autopilot.pipeline.context import Context
 from autopilot.pipeline.delivery import deliver, turns
-from autopilot.pipeline.extracting import size_memory
+from autopilot.pipeline.extracting import past_resizes
 from autopilot.pipeline.watching import raising
 from autopilot.pipeline.watching.verifying import Verifier
 from autopilot.report import notices
 from autopilot.warehouse import audit, plans, watches
+from autopilot.warehouse.journal import Journal
 
 # With no newer plan than this, an hourly size belongs to an hour that is long past.
 MAX_HOURLY_AGE = timedelta(hours=2, minutes=30)
@@ -37,7 +39,6 @@ def cluster_names(context: Context) -> list[str]:
 
 def watch(context: Context, name: str, now: datetime | None = None) -> Report:
     """While the stop switch is on, it judges and reports, and writes to no workload."""
-    turns.reconcile(context, name)
     this = _Pass(context, name, now)
     harmful = this.judge()
     if stopped := watches.why_stopped(context.warehouse):
@@ -54,15 +55,16 @@ class _Pass:
     def __init__(self, context: Context, name: str, now: datetime | None) -> None:
         self._context, self._warehouse, self._name = context, context.warehouse, name
         self.report = Report()
+        self._plan = cache(partial(plans.load, self._warehouse))
         # The audit comes first, or a patch made between the two reads would seem to have been reverted.
-        self._steady, self._hourly = audit.last_resizes(self._warehouse, name)
-        self._rescaled = audit.last_rescalings(self._warehouse, name)
+        self._ledger = turns.reconciled_ledger(context, name)
+        self._steady, self._hourly = self._ledger.steady_resizes, self._ledger.hourly_resizes
         self._now = now or datetime.now(UTC)
         self.live = cluster_inventory.read(
             Kubernetes(context.config.cluster(name)), context.config, self._now
         )
         if not self.live.containers.empty:
-            size_memory.add(context, name, self.live, self._now)
+            past_resizes.add(context, self._ledger, self.live, self._now)
 
     def judge(self) -> list[Finding]:
         """Records each new verdict. It gives the harmful changes, those of earlier passes included."""
@@ -74,7 +76,7 @@ class _Pass:
             earlier[row.run_id, row.change_id].append(row)
         verifier = Verifier(self._context, config.cluster(self._name), self.live, self._now)
         new, harmful = [], []
-        for patch in [*self._steady.values(), *self._hourly.values(), *self._rescaled.values()]:
+        for patch in [*self._steady.values(), *self._hourly.values(), *self._ledger.rescalings.values()]:
             if patch.at < since or (config.namespaces and patch.change.namespace not in config.namespaces):
                 continue
             said = {
@@ -113,20 +115,22 @@ class _Pass:
         undone = set()
         for found in findings:
             change = found.patch.change
-            last = audit.Journal(self._warehouse, found.patch.plan_id, Action.ROLLBACK).last_outcome(change)
+            last = Journal(self._warehouse, found.patch.plan_id, Action.ROLLBACK).last_outcome(change)
             plan = self._plan(found.patch.plan_id)
             (outcome,) = self._logged(deliver.rollback(self._context, plan, [change], found.detail))
             if outcome.succeeded:
                 undone.add(change.target_uid)
             elif last is None:
                 self._context.notify(notices.of_failed_rollback(outcome, found.detail))
+        if findings:
+            self._ledger = audit.Ledger(self._warehouse, self._name)
         return undone
 
     def carry_on(self, apart_from: set[str]) -> None:
         """With changes that are half made, and with sizes in place that new pods lack."""
-        self._for_each_plan(audit.unfinished(self._warehouse, self._name), deliver.finish)
+        self._for_each_plan(self._ledger.unfinished, deliver.finish)
         rows = self.live.containers
-        resized = set(rows.loc[rows["is_resized"] & rows["mode"].isin(["approve", "auto"]), "target_uid"])
+        resized = set(rows.loc[rows["is_resized"] & rows["mode"].isin(OPTED_IN_MODES), "target_uid"])
         standing = [self._steady[uid] for uid in (resized & self._steady.keys()) - apart_from]
         self._for_each_plan(filter(self._has_new_pods, standing), deliver.reach_new_pods)
 
@@ -155,9 +159,6 @@ class _Pass:
     def _logged(self, outcomes: list[Outcome]) -> list[Outcome]:
         self.report.lines += [f"{o.status} {o.change} {o.detail}".strip() for o in outcomes]
         return outcomes
-
-    def _plan(self, plan_id: str) -> Plan:
-        return plans.load(self._warehouse, plan_id)
 
     @cached_property
     def _last_planned_at(self) -> datetime:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from autopilot.model.inventory import WORKLOAD_KEY
+from autopilot.model.inventory import OPTED_IN_MODES, WORKLOAD_KEY
 from autopilot.model.units import CPU, DAY_SECONDS, GIB, HOUR_SECONDS, HOURS_PER_MONTH, MEMORY
 from autopilot.report import wording
 from autopilot.report.pages import audit, cells, charts, grids, realised, risks
@@ -74,7 +74,7 @@ def body(facts: Facts, links: Links) -> Markup:
         n_containers=len(rows),
         n_workloads=len(workloads),
         n_clusters=rows["cluster"].nunique(),
-        n_opted_in=len(rows[rows["mode"].isin(["approve", "auto"])].drop_duplicates(WORKLOAD_KEY)),
+        n_opted_in=len(rows[rows["mode"].isin(OPTED_IN_MODES)].drop_duplicates(WORKLOAD_KEY)),
         n_unsized=int(money["reserved"].isna().sum()),
         n_unmeasured=int(money["used"].isna().sum()),
         since_plan=since_plan[since_plan != ""].value_counts().sort_index().to_dict(),

@@ -35,7 +35,9 @@ def standing(rows: pd.DataFrame) -> pd.DataFrame:
     flags = [
         (rows["week_oom_kills"] > 0) | (rows["live_oom_age_seconds"] < RECENT_KILL_SECONDS),
         (rows["week_evictions"] > 0) | (rows["live_eviction_age_seconds"] < RECENT_KILL_SECONDS),
-        rows["leak_bytes_per_day"].notna() | rows["pod_leak_bytes_per_day"].notna(),
+        # Memory climbs through any job's run.
+        (rows["leak_bytes_per_day"].notna() | rows["pod_leak_bytes_per_day"].notna())
+        & (rows["job_class"] != "batch"),
         rows["memory_day_peak_bytes"] > NEAR_LIMIT_SHARE * rows["current_memory_limit_bytes"],
         (rows["throttled_share"] >= THROTTLED_SHARE) & rows["current_cpu_limit_cores"].notna(),
         rows["memory_median_bytes"] > rows["current_memory_request_bytes"],

@@ -8,7 +8,16 @@ from typing import Any, TypeAlias
 import pandas as pd
 from markupsafe import Markup
 
-from autopilot.model.units import CPU, MEMORY, RESOURCE_KEYS, RESOURCES, WINDOWS_PER_DAY, describe_duration
+from autopilot.model.inventory import OPTED_IN_MODES
+from autopilot.model.units import (
+    CPU,
+    MEMORY,
+    RESOURCE_KEYS,
+    RESOURCE_UNITS,
+    RESOURCES,
+    WINDOWS_PER_DAY,
+    describe_duration,
+)
 from autopilot.report import replicas, wording
 from autopilot.report.pages import audit, cells, risks, rules, snippets, usage_charts
 from autopilot.report.pages.links import Links, WorkloadKey
@@ -19,7 +28,6 @@ DAYS = (2, 14, 35)
 DEFAULT_DAYS = 14
 MAX_CHANGES = 30
 
-_UNITS = ("cores", "bytes")
 _FAMILIES = {"ensemble": "Best percentile", "fleet": "Fleet model", "window": "Moving window"}
 _POLICIES = {"ours": "Autopilot", "current": "Today's sizes", "vpa": "VPA's rule", "krr": "KRR's rule"}
 
@@ -50,8 +58,8 @@ def body(facts: Facts, links: Links, backtest: Backtest | None = None) -> Markup
         links=links,
         key=facts.key,
         first=first,
-        is_opted_in=rows["mode"].isin(["approve", "auto"]).any(),
         has_moved=(facts.past.trail["in_force_at"] > first.seen_at).any(),
+        is_opted_in=rows["mode"].isin(OPTED_IN_MODES).any(),
         days=facts.days,
         spans=DAYS,
         loaded_days=round(len(facts.past.windows) / WINDOWS_PER_DAY),
@@ -113,7 +121,7 @@ def _container(facts: Facts, row: Any) -> dict[str, Any]:
 
 def _model(row: Any, resource: int) -> dict[str, Any]:
     def field(name: str) -> Any:
-        return getattr(row, f"{RESOURCE_KEYS[resource]}_{name.format(unit=_UNITS[resource])}")
+        return getattr(row, f"{RESOURCE_KEYS[resource]}_{name.format(unit=RESOURCE_UNITS[resource])}")
 
     costs = {"Chosen": field("winner_cost")} | {label: field(f"{k}_cost") for k, label in _FAMILIES.items()}
     costs = {label: cost for label, cost in costs.items() if math.isfinite(cost)}

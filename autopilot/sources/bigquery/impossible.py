@@ -5,10 +5,9 @@ import pyarrow.compute as pc
 
 from autopilot.forecast.histograms import BUCKETS
 from autopilot.model.errors import InputError
-from autopilot.model.sizes import SIZE_COLUMNS
+from autopilot.model.mapping import AMOUNT_COLUMNS
 from autopilot.model.units import CPU, MEMORY, MIB
 
-AMOUNTS = ["cpu_cores", "cpu_burst_cores", "memory_bytes", "oom_kills", *SIZE_COLUMNS]
 _MAX_NEGATIVE_SHARE = 0.5
 # A guess. Millicores that are read as cores are too large only in the busiest rows.
 _MAX_TOO_LARGE_SHARE = 0.05
@@ -28,12 +27,12 @@ class ImpossibleValues:
 
     def check(self, rows: pa.Table) -> pa.Table:
         """Beside each amount, `rows` has in `impossible_<name>` a value that it leaves out. Drops those."""
-        for name in AMOUNTS:
+        for name in AMOUNT_COLUMNS:
             if rows[f"impossible_{name}"].null_count < len(rows):
                 self._note(rows, name)
             if name.endswith("_bytes") and 0 < (pc.max(rows[name]).as_py() or 0) < MIB:
                 raise self._refusal(name, "never reaches 1 MiB")
-        return rows.drop_columns([f"impossible_{name}" for name in AMOUNTS])
+        return rows.drop_columns([f"impossible_{name}" for name in AMOUNT_COLUMNS])
 
     def warnings(self) -> list[str]:
         return [

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from autopilot.model.errors import InputError
-from autopilot.model.mapping import Column, UsageColumns
+from autopilot.model.mapping import REQUIRED_COLUMNS, Column, UsageColumns
 from autopilot.sources import headings
 
-REQUIRED = ("timestamp", "workload", "cpu_cores", "memory_bytes")
 NUMBER_TYPES = ("INT64", "FLOAT64", "NUMERIC", "BIGNUMERIC")
 _NESTED_TYPES = ("STRUCT", "ARRAY")
 
@@ -22,7 +21,7 @@ class Expressions:
         self.parameters: dict[str, Any] = {}
 
     def require_usage(self) -> None:
-        if missing := [name for name in REQUIRED if not self.has(name)]:
+        if missing := [name for name in REQUIRED_COLUMNS if not self.has(name)]:
             raise InputError(
                 f"{self._label} has no column {', '.join(missing)}. Say where each is under usage_columns, "
                 f"or name a preset. It has {', '.join(self._types)[:300]}."

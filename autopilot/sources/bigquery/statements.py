@@ -8,11 +8,11 @@ from autopilot.model.bigquery_source import BigQuerySource
 from autopilot.model.errors import InputError
 from autopilot.model.inventory import CONTAINER_KEY
 from autopilot.model.kinds import WORKLOAD_APIS
-from autopilot.model.mapping import UsageColumns
+from autopilot.model.mapping import AMOUNT_COLUMNS, UsageColumns
 from autopilot.model.sizes import SIZE_COLUMNS
 from autopilot.model.units import WINDOW_SECONDS, start_of
 from autopilot.sources.bigquery import presets
-from autopilot.sources.bigquery.impossible import AMOUNTS, is_possible
+from autopilot.sources.bigquery.impossible import is_possible
 from autopilot.sources.bigquery.mapping import NUMBER_TYPES, Expressions
 from autopilot.sources.bigquery.relations import INGESTION_TIME, Partitioning, Relation
 
@@ -75,7 +75,7 @@ class Statements:
             burst = f"IF({burst} > cpu_cores OR cpu_cores IS NULL, {burst}, cpu_cores)"
         sorted_out = (
             f"IF({is_possible(a)}, {a}, NULL) AS {a}, IF({is_possible(a)}, NULL, {a}) AS impossible_{a}"
-            for a in AMOUNTS
+            for a in AMOUNT_COLUMNS
         )
         return self._over(
             windows,
@@ -86,7 +86,7 @@ class Statements:
                        MAX(IF(is_original AND oom_kills > 0, NULLIF(memory_limit_bytes, 0), NULL))
                            AS oom_limit_bytes,
                        {", ".join(f"MAX({size}) AS {size}" for size in SIZE_COLUMNS)},
-                       {", ".join(f"MAX(impossible_{a}) AS impossible_{a}" for a in AMOUNTS)}
+                       {", ".join(f"MAX(impossible_{a}) AS impossible_{a}" for a in AMOUNT_COLUMNS)}
                 FROM (SELECT DISTINCT n, is_original, moment, {_POD}, {", ".join(sorted_out)} FROM placed)
                 GROUP BY n, {_POD}""",
             last_partition=last_partition,
@@ -125,7 +125,7 @@ class Statements:
                        COALESCE({text("workload")}, '') AS workload,
                        COALESCE({text("container")}, 'main') AS container,
                        COALESCE({text("pod")}, '') AS named_pod, {n_pods} AS n_pods,
-                       {", ".join(f"{self.columns.amount(name)} AS {name}" for name in AMOUNTS)}
+                       {", ".join(f"{self.columns.amount(name)} AS {name}" for name in AMOUNT_COLUMNS)}
                 FROM shaped WHERE {self._in_time(parameters)}
             ),
             placed AS (

@@ -19,10 +19,10 @@ from autopilot.warehouse import audit, watches
 FAILED_GROWTH_REST = timedelta(days=7)
 
 
-def add(context: Context, cluster: str, inventory: ClusterInventory, now: datetime) -> None:
+def add(context: Context, ledger: audit.Ledger, inventory: ClusterInventory, now: datetime) -> None:
     """Edits the inventory's containers in place."""
-    steady, hourly = audit.last_resizes(context.warehouse, cluster)
-    failed = _failed_sizes(context, cluster, now)
+    steady, hourly = ledger.steady_resizes, ledger.hourly_resizes
+    failed = _failed_sizes(context, ledger.cluster, now)
     containers, known = inventory.containers, {}
     containers["seen_at"] = now
     for row in containers[containers["target_uid"].isin([*steady, *hourly])].itertuples():
@@ -38,17 +38,12 @@ def add(context: Context, cluster: str, inventory: ClusterInventory, now: dateti
 
 
 def _after_steady(row: Any, workload: Workload, patch: Patch, now: datetime) -> dict[str, Any]:
-    made = patch.made
     columns: dict[str, Any] = {
         "change_age_seconds": (now - patch.at).total_seconds(),
         "rolled_back": patch.action is Action.ROLLBACK,
     }
-    has_landed = made.delivery is Delivery.ROLLOUT and patch.status in (Status.DONE, Status.PATCHED)
-    if (
-        has_landed
-        and row.delivery == Delivery.ROLLOUT
-        and not patching.differing(workload.target, made, "before")
-    ):
+    has_landed = patch.status in (Status.DONE, Status.PATCHED)
+    if has_landed and row.delivery == Delivery.ROLLOUT and patching.is_reverted(workload.target, patch.made):
         # Its undo would not stick either, so it must not go unattended.
         columns |= {"reverted": True, "mode": "approve" if row.mode == "auto" else row.mode}
     if row.delivery == Delivery.IN_PLACE and (edit := _standing(row, workload, patch)):

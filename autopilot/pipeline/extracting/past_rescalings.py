@@ -12,13 +12,13 @@ from autopilot.model.changes import Action
 from autopilot.model.scaling import NEW_HPA, TARGETS, Scaler
 from autopilot.model.units import HOUR_SECONDS, describe_duration
 from autopilot.pipeline.context import Context
-from autopilot.warehouse import moves
+from autopilot.warehouse import audit, moves
 from autopilot.warehouse.moves import Pair, Trail
 
 
-def add(context: Context, cluster: str, containers: pd.DataFrame, now: datetime) -> list[str]:
+def add(context: Context, ledger: audit.Ledger, containers: pd.DataFrame, now: datetime) -> list[str]:
     """Edits `containers` in place, and gives a warning for each workload whose two halves disagree."""
-    trails, pairs = moves.read(context.warehouse, cluster)
+    trails, pairs = moves.read(ledger)
     hold_seconds, warnings = context.config.guardrails.shrink_cooldown_hours * HOUR_SECONDS, []
     for row in containers[containers["scaler"] != ""].itertuples() if trails or pairs else ():
         scaler = found = Scaler.from_json(row.scaler)
