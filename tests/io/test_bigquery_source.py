@@ -10,12 +10,12 @@ import pytest
 from autopilot.model import config
 from autopilot.model.bigquery_source import BigQuerySource
 from autopilot.model.errors import InputError, ServerError
-from autopilot.model.mapping import REQUIRED_COLUMNS, UsageColumns
+from autopilot.model.mapping import AMOUNT_COLUMNS, REQUIRED_COLUMNS, UsageColumns
 from autopilot.pipeline import extract, run
 from autopilot.pipeline.context import Context
 from autopilot.pipeline.watching import watch
 from autopilot.sources.bigquery import reading
-from autopilot.sources.bigquery.impossible import AMOUNTS, ImpossibleValues
+from autopilot.sources.bigquery.impossible import ImpossibleValues
 from autopilot.sources.bigquery.mapping import Expressions
 from autopilot.sources.bigquery.relations import one_select
 from autopilot.warehouse import history
@@ -181,7 +181,9 @@ def test_a_query_with_glitches_and_a_removed_limit(source, bigquery):
 def test_one_bad_row_is_no_wrong_unit_even_if_it_is_all_that_is_read():
     def check(n_windows):
         rows = samples(NOW, NOW + DAY, namespace="shop").head(n_windows)
-        rows = rows.assign(**{start + name: np.nan for name in AMOUNTS for start in ("", "impossible_")})
+        rows = rows.assign(
+            **{start + name: np.nan for name in AMOUNT_COLUMNS for start in ("", "impossible_")}
+        )
         rows = rows.assign(window_start=rows["timestamp"], impossible_cpu_cores=-1.0)
         return ImpossibleValues("Hourly", row_windows=12).check(pa.Table.from_pandas(rows))
 
