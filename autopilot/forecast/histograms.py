@@ -11,6 +11,8 @@ import numpy as np
 from autopilot.model.columns import Floats, Integers
 from autopilot.model.units import MIB, MILLICORE
 
+_PIECE = 16_384
+
 
 @dataclass(frozen=True)
 class Buckets:
@@ -25,9 +27,14 @@ class Buckets:
         return self.first_edge * self.ratio ** np.arange(self.n_buckets)
 
     def index(self, values: Floats) -> Integers:
-        steps = np.log(np.maximum(values / self.first_edge, 1), dtype=float) / np.log(self.ratio)
-        # The allowance keeps a value that lies on an edge, but for float error, in that edge's bucket.
-        return np.minimum(np.ceil(steps - 1e-4), self.n_buckets - 1).astype(np.int16)
+        flat, found = values.ravel(), np.empty(values.size, np.int16)
+        # In pieces that stay in the processor's cache.
+        for start in range(0, values.size, _PIECE):
+            piece = flat[start : start + _PIECE]
+            steps = np.log(np.maximum(piece / self.first_edge, 1), dtype=float) / np.log(self.ratio)
+            # The allowance keeps a value that lies on an edge, but for float error, in that edge's bucket.
+            found[start : start + _PIECE] = np.minimum(np.ceil(steps - 1e-4), self.n_buckets - 1)
+        return found.reshape(values.shape)
 
     def round_up(self, values: Floats) -> Floats:
         return np.where(np.isnan(values), np.nan, self.edges[self.index(np.nan_to_num(values))])

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from autopilot.forecast import grouping
+from autopilot.forecast.grid import Grid, Replicas
 from autopilot.forecast.histograms import BUCKETS
 from autopilot.forecast.series import Series, peak_by_step
-from autopilot.model.columns import Flags, Floats
+from autopilot.model.columns import Flags, Floats, Integers
 from autopilot.model.inventory import Inventory
 from autopilot.model.units import CPU, MEMORY, WINDOWS_PER_HOUR
 from autopilot.model.usage import Usage
@@ -26,39 +26,33 @@ class History:
     #: Usage, raised where throttling or a kill cut it off. CPU pools the replicas, and memory follows the
     #: hungriest.
     demand: tuple[Series, Series]
-    #: The hungriest replica as it was measured, with shape (containers, windows).
-    measured: tuple[Floats, Floats]
+    #: Usage as it was measured.
+    replicas: tuple[Replicas, Replicas]
 
     @classmethod
     def of(cls, usage: Usage, inventory: Inventory, horizon_days: int) -> Self:
-        span_windows = usage.end_window - int(usage.window.min(initial=usage.end_window - 1))
-        n_windows = -(-span_windows // WINDOWS_PER_HOUR) * WINDOWS_PER_HOUR
-        first_window, shape = usage.end_window - n_windows, (usage.n_containers, n_windows)
-        cell = (usage.container * n_windows + (usage.window - first_window)).astype(np.int32)
+        grid = Grid(usage)
+        cpu, memory = grid.over_replicas(usage.cpu_cores), grid.over_replicas(usage.memory_bytes)
 
-        def hungriest(values: Floats) -> Floats:
-            return grouping.maximum(cell, values, shape[0] * shape[1]).astype(np.float32).reshape(shape)
-
-        def series(resource: int, values: Floats, pooled: Flags) -> Series:
-            every = pooled[usage.container] & ~np.isnan(values)
-            cells, samples = [cell[every]], [values[every]]
-            if not pooled.all():
-                highest = hungriest(np.where(every, np.nan, values)).ravel()
-                cells.append(np.flatnonzero(~np.isnan(highest)).astype(np.int32))
-                samples.append(highest[cells[-1]])
+        def series(resource: int, cell: Integers, values: Floats) -> Series:
             return Series.from_samples(
-                np.concatenate(cells),
-                np.concatenate(samples, dtype=np.float32),
-                shape,
-                first_window=first_window,
+                cell,
+                values,
+                grid.shape,
+                first_window=grid.first_window,
                 horizon_hours=24 * horizon_days,
                 buckets=BUCKETS[resource],
             )
 
         # A DaemonSet's pods differ with their nodes, so pooling them would starve the busiest.
-        cpu = series(CPU, _cpu_demand(usage), pooled=inventory.kind != "DaemonSet")
-        memory = series(MEMORY, _memory_demand(usage), pooled=np.full(shape[0], False))
-        return cls(inventory, (cpu, memory), (hungriest(usage.cpu_cores), hungriest(usage.memory_bytes)))
+        cpu_demand = series(CPU, *_cpu_demand(grid, pooled=inventory.kind != "DaemonSet"))
+        memory_demand = series(MEMORY, *_memory_demand(grid, memory.highest))
+        return cls(inventory, (cpu_demand, memory_demand), (cpu, memory))
+
+    @property
+    def measured(self) -> tuple[Floats, Floats]:
+        """The hungriest replica as it was measured, with shape (containers, windows)."""
+        return self.replicas[CPU].highest, self.replicas[MEMORY].highest
 
     @property
     def n_hours(self) -> int:
@@ -71,23 +65,28 @@ class History:
 
     def until(self, step: int) -> Self:
         """The history as it stood after this many hours."""
-        return replace(
-            self,
-            demand=(self.demand[CPU].until(step), self.demand[MEMORY].until(step)),
-            measured=(
-                self.measured[CPU][:, : step * WINDOWS_PER_HOUR],
-                self.measured[MEMORY][:, : step * WINDOWS_PER_HOUR],
-            ),
-        )
+        cpu, memory = (Replicas(*(g[:, : step * WINDOWS_PER_HOUR] for g in own)) for own in self.replicas)
+        demand = self.demand[CPU].until(step), self.demand[MEMORY].until(step)
+        return replace(self, demand=demand, replicas=(cpu, memory))
 
 
-def _cpu_demand(usage: Usage) -> Floats:
+def _cpu_demand(grid: Grid, pooled: Flags) -> tuple[Integers, Floats]:
     """Nothing tells how much work a throttled period held back. This assumes as much as a mean period did."""
-    return usage.cpu_cores * (1 + np.fmax(usage.throttled_share, 0))
+    usage = grid.usage
+    demand = np.fmax(usage.throttled_share, 0, dtype=np.result_type(usage.throttled_share, usage.cpu_cores))
+    demand += 1
+    demand *= usage.cpu_cores
+    if pooled.all():
+        return grid.cell, demand
+    is_pooled = pooled[usage.container]
+    busiest = grid.over_replicas(np.where(is_pooled, np.nan, demand)).highest.ravel()
+    cell = np.flatnonzero(~np.isnan(busiest))
+    return np.concatenate([grid.cell[is_pooled], cell]), np.concatenate([demand[is_pooled], busiest[cell]])
 
 
-def _memory_demand(usage: Usage) -> Floats:
+def _memory_demand(grid: Grid, hungriest: Floats) -> tuple[Integers, Floats]:
+    usage, demand = grid.usage, hungriest.flatten()
     killed = np.flatnonzero(usage.oom_kills > 0)
-    demand = usage.memory_bytes.astype(np.float32)
-    demand[killed] = KILLED_NEED_FACTOR * np.fmax(demand[killed], usage.oom_limit_bytes[killed])
-    return demand
+    at_kill = np.fmax(usage.memory_bytes[killed].astype(np.float32), usage.oom_limit_bytes[killed])
+    np.fmax.at(demand, grid.cell[killed], KILLED_NEED_FACTOR * at_kill)
+    return np.arange(demand.size, dtype=np.int32), demand

@@ -44,13 +44,11 @@ class Series:
         horizon_hours: int,
         buckets: Buckets,
     ) -> Self:
-        """`cell` is each sample's place in a flat grid of containers by windows."""
-        # Positive floats sort as their bits do, so one sort gives an order that no input order can change.
-        packed = cell.astype(np.uint64) << np.uint64(32) | np.abs(values, dtype=np.float32).view(np.uint32)
-        packed.sort()
-        values = packed.astype(np.uint32).view(np.float32)
-        counts = np.bincount(cell, minlength=shape[0] * shape[1])
-        ends = np.cumsum(counts, dtype=np.int32).reshape(shape)
+        """`cell` is each sample's place in a flat grid of containers by windows. NaN is no sample."""
+        values, ends = _sorted_by_cell(
+            cell.astype(np.int32, copy=False), values.astype(np.float32, copy=False), shape[0] * shape[1]
+        )
+        ends = ends.reshape(shape)
         starts = np.column_stack([np.r_[np.int32(0), ends[:-1, -1]], ends])
         level, _ = mean_and_peak(starts, values, 1)
         return cls(first_window, horizon_hours, buckets, values, buckets.index(values), starts, level)
@@ -58,10 +56,9 @@ class Series:
     @classmethod
     def from_grid(cls, grid: Floats, like: "Series") -> Self:
         """A sample for each window that is not NaN, on the clock and in the buckets of another series."""
-        cell = np.flatnonzero(~np.isnan(grid))
         return cls.from_samples(
-            cell,
-            grid.ravel()[cell],
+            np.arange(grid.size, dtype=np.int32),
+            grid.ravel(),
             (len(grid), grid.shape[1]),
             first_window=like.first_window,
             horizon_hours=like.horizon_hours,
@@ -111,6 +108,34 @@ def by_hour(by_window: NDArray[Scalar]) -> NDArray[Scalar]:
 def peak_by_step(by_window: Floats) -> Floats:
     """At each step, the highest value of the hour that has just ended. Gaps are passed over."""
     return by_step(np.fmax.reduce(by_hour(by_window), axis=2))
+
+
+@compiled
+def _sorted_by_cell(cell: Integers, values: Floats, n_cells: int) -> tuple[Floats, Integers]:
+    """The samples, and each cell's end. Sorted within a cell, so that the input's order is irrelevant."""
+    ends = np.zeros(n_cells + 1, np.int32)
+    for sample in range(len(cell)):
+        ends[cell[sample] + 1] += not np.isnan(values[sample])
+    for index in range(n_cells):
+        ends[index + 1] += ends[index]
+    ordered = np.empty(ends[-1], np.float32)
+    for sample in range(len(cell)):
+        if not np.isnan(values[sample]):
+            ordered[ends[cell[sample]]] = abs(values[sample])
+            ends[cell[sample]] += 1
+    for index in range(n_cells):
+        first, end = ends[index - 1] if index else 0, ends[index]
+        # Shell's sort: numba's own allocates for each call, and most cells hold a few pods.
+        gap = end - first
+        while gap > 1:
+            gap = max(gap // 3, 1)
+            for unsorted in range(first + gap, end):
+                value, at = ordered[unsorted], unsorted
+                while at >= first + gap and ordered[at - gap] > value:
+                    ordered[at] = ordered[at - gap]
+                    at -= gap
+                ordered[at] = value
+    return ordered, ends[:-1]
 
 
 @compiled

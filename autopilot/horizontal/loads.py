@@ -5,12 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from autopilot.forecast import grouping
 from autopilot.forecast.history import History
 from autopilot.forecast.series import Series
 from autopilot.model.columns import Amounts, Flags, Floats
 from autopilot.model.units import CPU, MEMORY
-from autopilot.model.usage import Usage
 
 
 @dataclass(frozen=True)
@@ -21,18 +19,14 @@ class Loads:
     clock: Series
 
     @classmethod
-    def of(cls, usage: Usage, history: History) -> Self:
-        clock = history.demand[CPU]
-        cell = usage.container * clock.level.shape[1] + (usage.window - clock.first_window)
+    def of(cls, history: History) -> Self:
+        def where_known(grid: Floats) -> Floats:
+            is_known = history.inventory.has_total_load
+            return grid if is_known.all() else np.where(is_known[:, None], grid, np.nan)
 
-        def total(values: Floats) -> Floats:
-            seen = np.bincount(cell[~np.isnan(values)], minlength=clock.level.size) > 0
-            seen &= np.repeat(history.inventory.has_total_load, clock.level.shape[1])
-            sums = np.where(seen, grouping.total(cell, values, clock.level.size), np.nan)
-            return sums.astype(np.float32).reshape(clock.level.shape)
-
-        n_pods = total(np.where(np.isnan(usage.cpu_cores), np.nan, 1))
-        return cls(n_pods, (total(usage.cpu_cores), total(usage.memory_bytes)), clock)
+        cpu, memory = history.replicas
+        totals = where_known(cpu.total), where_known(memory.total)
+        return cls(where_known(cpu.count_measured), totals, history.demand[CPU])
 
     def of_workloads(self, starts_workload: Flags, counted: Flags, resource: int) -> Floats:
         """The sum over each workload's counted containers."""
@@ -40,6 +34,8 @@ class Loads:
             np.flatnonzero(starts_workload),
             np.where(counted[:, None], self.totals[resource], np.nan),
         )
+        if starts_workload.all():
+            return own
         seen = np.logical_or.reduceat(~np.isnan(own), starts)
         return np.where(seen, np.add.reduceat(np.nan_to_num(own), starts), np.nan)
 

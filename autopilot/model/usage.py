@@ -1,9 +1,10 @@
 """What containers used, as arrays of samples."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 
 from autopilot.model.columns import Floats, Integers
 
@@ -46,12 +47,24 @@ class Usage:
     oom_limit_bytes: Floats
     evictions: Floats
 
+    @classmethod
+    def from_table(cls, rows: pa.Table, n_containers: int, end_window: int) -> Self:
+        """Its columns are the fields of a sample. A signal that is never measured takes no memory."""
+        unmeasured = np.broadcast_to(np.float32("nan"), len(rows))
+        arrays: dict[str, Any] = {
+            name: unmeasured if name in SIGNALS and column.null_count == len(rows) else column.to_numpy()
+            for name, column in zip(rows.column_names, rows.columns, strict=True)
+        }
+        return cls(n_containers=n_containers, end_window=end_window, **arrays)
+
     @property
     def age_windows(self) -> Integers:
         """0 for the latest window."""
         return self.end_window - 1 - self.window
 
     def last(self, n_windows: int) -> Self:
-        recent = np.flatnonzero(self.age_windows < n_windows)
+        return self.take(np.flatnonzero(self.window >= self.end_window - n_windows))
+
+    def take(self, samples: Integers) -> Self:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{name: value[recent] for name, value in values.items() if np.ndim(value)})
+        return replace(self, **{name: value[samples] for name, value in values.items() if np.ndim(value)})

@@ -17,7 +17,6 @@ from autopilot.model.config import Config
 from autopilot.model.costs import Costs
 from autopilot.model.inventory import Inventory
 from autopilot.model.units import CPU, WINDOWS_PER_DAY, window_of
-from autopilot.model.usage import Usage
 from autopilot.pipeline import sampling
 from autopilot.pipeline.context import Context
 from autopilot.vertical import catalog, fleet
@@ -112,19 +111,18 @@ class _Fitting:
         return self.context.warehouse.read("inventory", **self.extraction[["run_id", "extraction"]].to_dict())
 
     @cached_property
-    def _sample(self) -> tuple[Usage, History]:
+    def _sample(self) -> History:
         days = self.context.config.history_days
         containers = sampling.within(self._containers, days, MAX_SAMPLES)
         windows = range(self._midnight - days * WINDOWS_PER_DAY, self._midnight)
         usage = history.load(self.context.warehouse, self.extraction["source"], containers, windows)
-        return usage, History.of(usage, Inventory.from_frame(containers), days)
+        return History.of(usage, Inventory.from_frame(containers), days)
 
     def _of_sizes(self, goals: list[forecaster.Goal]) -> _Fitted:
-        _, past = self._sample
-        return list(map(_fit, past.demand, goals))
+        return list(map(_fit, self._sample.demand, goals))
 
     def _of_load(self) -> _Fitted:
-        loads = Loads.of(*self._sample)
+        loads = Loads.of(self._sample)
         return [_fit(Series.from_grid(loads.totals[CPU], loads.clock), floors.GOAL), None]
 
 

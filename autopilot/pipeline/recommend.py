@@ -56,7 +56,7 @@ def recommend(context: Context, shard: Shard) -> None:
     )
     adviser = Adviser(
         inventory,
-        Loads.of(usage, past),
+        Loads.of(past),
         Sizes.from_frame(containers).request,
         found[0].advice,
         load_forecasters[CPU],

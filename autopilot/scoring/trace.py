@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from autopilot.forecast import grouping
+from autopilot.forecast.grid import Grid
 from autopilot.forecast.history import History
 from autopilot.model.columns import Flags, Floats
-from autopilot.model.units import CPU, MEMORY, MIB, MILLICORE, WINDOWS_PER_DAY
+from autopilot.model.units import MEMORY, MIB, MILLICORE, WINDOWS_PER_DAY
 from autopilot.model.usage import Usage
 
 #: Every policy gets the same smallest CPU and memory, so that none wins on containers that cost nothing.
@@ -47,14 +47,11 @@ class Trace:
 
     @classmethod
     def of(cls, history: History, usage: Usage) -> Self:
-        shape, first_window = history.measured[MEMORY].shape, history.demand[CPU].first_window
-        cell = usage.container * shape[1] + (usage.window - first_window)
-        n_pods, total_memory = (
-            grouping.total(cell, values, shape[0] * shape[1]).astype(np.float32).reshape(shape)
-            for values in (np.isfinite(usage.memory_bytes), usage.memory_bytes)
-        )
-        needed_memory, killed = history.measured[MEMORY].copy(), usage.oom_kills > 0
-        np.fmax.at(needed_memory.reshape(-1), cell[killed], np.float32(1.001) * usage.oom_limit_bytes[killed])
+        memory = history.replicas[MEMORY]
+        n_pods, total_memory = np.nan_to_num(memory.count_measured), np.nan_to_num(memory.total)
+        needed_memory, killed = memory.highest.copy(), usage.oom_kills > 0
+        just_over = np.float32(1.001) * usage.oom_limit_bytes[killed]
+        np.fmax.at(needed_memory.reshape(-1), Grid(usage).cell[killed], just_over)
         n_seen = (_whole_days(n_pods, WINDOWS_PER_DAY) > 0).sum(axis=2)
         warmed_up = n_seen.cumsum(axis=1) - n_seen >= WARM_UP_DAYS * WINDOWS_PER_DAY
         # A job's day counts whenever it ran, since it would never fill half of one.

@@ -5,8 +5,8 @@ import pandas as pd
 
 from autopilot.forecast import trailing
 from autopilot.forecast.series import Series
-from autopilot.model.columns import Floats
-from autopilot.model.units import WINDOWS_PER_DAY
+from autopilot.model.columns import Floats, Integers
+from autopilot.model.units import WINDOWS_PER_DAY, WINDOWS_PER_WEEK
 from autopilot.model.usage import Usage
 
 # Pairs of a stride and a span, in hours. The long stride finds a slow leak under the noise.
@@ -53,17 +53,18 @@ def find(memory: Series) -> tuple[Floats, Floats]:
     return bytes_per_day, np.where(np.isnan(bytes_per_day), np.nan, baseline)
 
 
-def find_in_killed_pods(week: Usage) -> tuple[Floats, Floats]:
-    """The same at present, pod by pod, for containers that keep being killed.
+def find_in_killed_pods(usage: Usage, n_killed_windows: Integers) -> tuple[Floats, Floats]:
+    """The same at present, pod by pod, for containers that were killed more than once in the last week.
 
     Replicas that die in turn make the hungriest look flat, and a quick leak hides within an hour.
     """
-    n_kills = np.bincount(week.container[week.oom_kills > 0], minlength=week.n_containers)
-    rows = (n_kills >= 2)[week.container]
-    bytes_per_day, baseline = np.full((2, week.n_containers), np.nan)
-    for stride in _POD_STRIDES_WINDOWS if rows.any() else ():
-        keys = [week.container[rows], week.pod[rows], week.window[rows] // stride]
-        level = pd.Series(week.memory_bytes[rows], dtype=float).groupby(keys).mean()
+    bytes_per_day, baseline = np.full((2, usage.n_containers), np.nan)
+    if not (keeps_dying := n_killed_windows >= 2).any():
+        return bytes_per_day, baseline
+    week = usage.take(np.flatnonzero(keeps_dying[usage.container])).last(WINDOWS_PER_WEEK)
+    for stride in _POD_STRIDES_WINDOWS:
+        keys = [week.container, week.pod, week.window // stride]
+        level = pd.Series(week.memory_bytes, dtype=float).groupby(keys).mean()
         gain = level.groupby(level=[0, 1]).diff().dropna()
         rising = (gain > 1e-4 * level[gain.index]).groupby(level=0)
         leaks = (rising.mean() >= MIN_RISING_SHARE) & (rising.size() >= 48)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from autopilot.forecast import grouping
-from autopilot.model.columns import Flags, Floats
+from autopilot.model.columns import Floats, Integers
 from autopilot.model.evidence import Evidence
 from autopilot.model.inventory import Inventory
 from autopilot.model.units import WINDOW_SECONDS, WINDOWS_PER_DAY, WINDOWS_PER_HOUR, WINDOWS_PER_WEEK
@@ -17,33 +17,40 @@ ROLLOUT_SECONDS = 30 * 60
 
 def measure(usage: Usage, inventory: Inventory) -> Evidence:
     n = usage.n_containers
-    age = usage.age_windows
     day = usage.last(WINDOWS_PER_DAY)
+    events = usage.take(np.flatnonzero((usage.oom_kills > 0) | (usage.evictions > 0)))
+    bursts = np.flatnonzero(~np.isnan(usage.cpu_burst_cores))
 
-    def highest(values: Floats, where: Flags) -> Floats:
-        return grouping.maximum(usage.container[where], values[where].astype(float), n)
+    def of_bursts(values: Floats) -> Floats:
+        return grouping.maximum(usage.container[bursts], values.astype(float), n)
 
-    def week_total(values: Floats) -> Floats:
-        counted = (values > 0) & (age < WINDOWS_PER_WEEK)
-        return grouping.total(usage.container[counted], values[counted], n)
+    def of_kills(values: Floats) -> Floats:
+        return grouping.maximum(
+            events.container, np.where(events.oom_kills > 0, values, np.nan).astype(float), n
+        )
 
-    age_seconds = (age + 1.0) * WINDOW_SECONDS
-    killed, has_burst = usage.oom_kills > 0, ~np.isnan(usage.cpu_burst_cores)
+    def age_seconds(window: Integers) -> Floats:
+        return (usage.end_window - window) * float(WINDOW_SECONDS)
+
+    week = events.last(WINDOWS_PER_WEEK)
     typical_pod, busiest_pod = _cpu_spread(day)
-    leak_rate, leak_baseline = leaks.find_in_killed_pods(usage.last(WINDOWS_PER_WEEK))
+    leak_rate, leak_baseline = leaks.find_in_killed_pods(
+        usage, np.bincount(week.container[week.oom_kills > 0], minlength=n)
+    )
+    unsized_age_seconds = np.where(np.isnan(events.oom_limit_bytes), age_seconds(events.window), np.nan)
     return Evidence(
-        cpu_burst_cores=highest(usage.cpu_burst_cores, has_burst),
-        cpu_burst_history_seconds=highest(age_seconds, has_burst),
+        cpu_burst_cores=of_bursts(usage.cpu_burst_cores[bursts]),
+        cpu_burst_history_seconds=of_bursts(age_seconds(usage.window[bursts])),
         cpu_typical_pod_cores=typical_pod,
         cpu_busiest_pod_cores=busiest_pod,
         throttled_share=_throttling_since_last_change(day, inventory),
         memory_rss_day_peak_bytes=grouping.maximum(day.container, day.memory_rss_bytes, n),
         pod_leak_bytes_per_day=leak_rate,
         pod_leak_baseline_bytes=leak_baseline,
-        week_oom_kills=week_total(usage.oom_kills),
-        week_evictions=week_total(usage.evictions),
-        oom_limit_bytes=highest(usage.oom_limit_bytes, killed),
-        unsized_oom_age_seconds=-highest(-age_seconds, killed & np.isnan(usage.oom_limit_bytes)),
+        week_oom_kills=grouping.total(week.container, week.oom_kills, n),
+        week_evictions=grouping.total(week.container, week.evictions, n),
+        oom_limit_bytes=of_kills(events.oom_limit_bytes),
+        unsized_oom_age_seconds=-of_kills(-unsized_age_seconds),
     )
 
 

@@ -27,9 +27,8 @@ class Warehouse(ABC):
     def read_where(
         self, table: str, conditions: Sequence[Condition], order_by: Sequence[str] = ()
     ) -> pd.DataFrame:
-        order = f"ORDER BY {', '.join(order_by)}" if order_by else ""
         with self.scan(table, conditions) as cursor:
-            return cursor.sql(f"FROM {table} {order}").to_arrow_table().to_pandas()
+            return cursor.sql(f"FROM {table} {ordered(order_by)}").to_arrow_table().to_pandas()
 
     @abstractmethod
     def scan(self, table: str, conditions: Sequence[Condition]) -> AbstractContextManager[duck.Connection]:
@@ -91,6 +90,10 @@ class Warehouse(ABC):
                 f"The warehouse at {self.location} has schema version {version}, and this Autopilot knows "
                 f"only version {SCHEMA_VERSION}. Upgrade Autopilot."
             )
+
+
+def ordered(columns: Sequence[str]) -> str:
+    return f"ORDER BY {', '.join(columns)}" if columns else ""
 
 
 def equalities(values: Mapping[str, str | int]) -> list[Condition]:

@@ -1,5 +1,6 @@
 """Delta tables in a folder or on S3: deltalake writes them and DuckDB reads them."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -10,15 +11,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import tenacity
-from deltalake import DeltaTable, write_deltalake
+from deltalake import DeltaTable, WriterProperties, write_deltalake
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 
 from autopilot.clients import duck
 from autopilot.model.errors import InputError, ServerError
 from autopilot.model.storage import S3Settings
 from autopilot.model.units import MIB
-from autopilot.warehouse import querying
-from autopilot.warehouse.base import Condition, Warehouse, equalities
+from autopilot.warehouse import querying, usage_layout
+from autopilot.warehouse.base import Condition, Warehouse, equalities, ordered
 from autopilot.warehouse.schema import SCHEMA_VERSION, Rows, Schema
 
 # A write that touches a file rewrites it whole, so files stay far smaller than is usual.
@@ -41,6 +42,13 @@ _retry_on_conflict = tenacity.retry(
 )
 
 
+class _OpenTables(threading.local):
+    """Each thread has its own, since a write is checked against the version that its table was read at."""
+
+    def __init__(self) -> None:
+        self.by_name: dict[str, DeltaTable] = {}
+
+
 class DeltaWarehouse(Warehouse):
     def __init__(self, location: str | Path, *, create: bool = False, s3: S3Settings | None = None) -> None:
         if set(str(location)) & set("[]|"):
@@ -50,6 +58,9 @@ class DeltaWarehouse(Warehouse):
         self._options = _storage_options(s3 or S3Settings()) if self._is_remote else None
         self._schema = Schema()
         self._duck = duck.connect()
+        self._opened = _OpenTables()
+        # Threads of one process would only lose races against each other.
+        self._turns = {table: threading.Lock() for table in self._schema.tables()}
         with self._errors_explained():
             self._require_schema(create)
 
@@ -62,12 +73,25 @@ class DeltaWarehouse(Warehouse):
     @contextmanager
     def scan(self, table: str, conditions: Sequence[Condition]) -> Iterator[duck.Connection]:
         with self._errors_explained(), self._duck.cursor() as cursor:
-            cursor.register(table, self._rows(cursor, table, conditions))
+            self._show(cursor, table, conditions)
             yield cursor
+
+    def read_where(
+        self, table: str, conditions: Sequence[Condition], order_by: Sequence[str] = ()
+    ) -> pd.DataFrame:
+        """A run makes dozens of small reads, and half of them find nothing."""
+        with self._errors_explained():
+            delta = self._open(table)
+            if not (files := _files(delta, conditions)):
+                return self._schema.empty(table).to_pandas(use_threads=False)
+            with self._duck.cursor() as cursor:
+                source = self._source(cursor, delta, files, conditions)
+                query = f"FROM {source} WHERE {_predicate(conditions)} {ordered(order_by)}"
+                return cursor.sql(query).to_arrow_table().to_pandas(use_threads=False)
 
     def replace(self, table: str, rows: Rows, **equal_to: str | int) -> None:
         rows = self._schema.conform(table, rows.assign(**equal_to))
-        with self._errors_explained():
+        with self._errors_explained(), self._turns[table]:
             self._write(table, rows, equalities(equal_to), key=None)
 
     def upsert(self, table: str, rows: Rows, key: Sequence[str], within: Sequence[Condition]) -> None:
@@ -94,7 +118,7 @@ class DeltaWarehouse(Warehouse):
     def query(self, sql: str) -> pa.Table:
         with self._errors_explained(), self._duck.cursor() as cursor:
             for table in self._schema.tables():
-                cursor.register(table, self._rows(cursor, table, []))
+                self._show(cursor, table, [])
             return querying.on_duckdb(cursor, sql)
 
     def compact(self) -> None:
@@ -105,35 +129,70 @@ class DeltaWarehouse(Warehouse):
     @_retry_on_conflict
     def _compact(self, table: str) -> None:
         delta = self._open(table)
-        delta.optimize.compact(target_size=FILE_BYTES)
+        if table == "usage":
+            for day in usage_layout.scattered_days(delta):
+                self._sort_usage(day)
+        else:
+            delta.optimize.compact(target_size=FILE_BYTES)
         # In full, since a writer that died has left files that no commit names.
         delta.vacuum(dry_run=False, full=True)
 
-    def _rows(
-        self, cursor: duck.Connection, table: str, conditions: Sequence[Condition]
-    ) -> duckdb.DuckDBPyRelation:
+    def _sort_usage(self, day: Sequence[Condition]) -> None:
+        """It reads and writes at one version, so a sample that arrives meanwhile makes it start again."""
+        delta = self._open("usage")
+        with duck.spilling() as (cursor, folder):
+            source = self._source(cursor, delta, _files(delta, day), day)
+            rows = cursor.sql(f"FROM {source} WHERE {_predicate(day)}")
+            _overwrite(delta, "usage", usage_layout.by_name(rows, folder), day)
+
+    def _show(self, cursor: duck.Connection, table: str, conditions: Sequence[Condition]) -> None:
+        """Makes the table's name stand for the rows that meet the conditions."""
         delta = self._open(table)
-        if not (files := _files(delta, conditions)):
-            rows = cursor.from_arrow(self._schema.empty(table))
-        elif self._is_remote:
-            # DuckDB would have to download an extension to reach S3 by itself.
-            rows = cursor.from_arrow(delta.to_pyarrow_dataset(file_pruning_predicate=_pruning(conditions)))
+        if files := _files(delta, conditions):
+            rows = f"FROM {self._source(cursor, delta, files, conditions)} WHERE {_predicate(conditions)}"
+            cursor.execute(f"CREATE TEMP VIEW {table} AS {rows}")
         else:
-            rows = cursor.read_parquet(list(map(duck.literal_path, files)), hive_partitioning=False)
-        return rows.filter(_predicate(conditions))
+            cursor.execute(f"CREATE TEMP TABLE {table} ({self._schema.declarations(table)})")
+
+    def _source(
+        self, cursor: duck.Connection, delta: DeltaTable, files: list[str], conditions: Sequence[Condition]
+    ) -> str:
+        """SQL for the rows of these files."""
+        if not self._is_remote:
+            paths = ", ".join(_literal(duck.literal_path(file)) for file in files)
+            return f"read_parquet([{paths}], hive_partitioning = false)"
+        # DuckDB would have to download an extension to reach S3 by itself.
+        name = f"{delta.table_uri.rstrip('/').rpartition('/')[2]}_on_s3"
+        cursor.register(name, delta.to_pyarrow_dataset(file_pruning_predicate=_pruning(conditions)))
+        return name
 
     @_retry_on_conflict
-    def _write(self, table: str, rows: Rows, within: Sequence[Condition], key: Sequence[str] | None) -> None:
+    def _write(
+        self, table: str, rows: pa.Table, within: Sequence[Condition], key: Sequence[str] | None
+    ) -> None:
         delta = self._open(table)
         if key is None or not _files(delta, within):
-            write_deltalake(delta, rows, mode="overwrite", predicate=_predicate(within))
+            if len(rows) or _files(delta, within):
+                _overwrite(delta, table, rows, within)
             return
         same_key = " AND ".join(f"old.{column} = new.{column}" for column in key)
-        merge = delta.merge(rows, f"{same_key} AND {_predicate(within, 'old.')}", "new", "old")
+        merge = delta.merge(
+            rows,
+            f"{same_key} AND {_predicate(within, 'old.')}",
+            "new",
+            "old",
+            writer_properties=_layout(table),
+        )
         merge.when_matched_update_all().when_not_matched_insert_all().execute()
 
     def _open(self, table: str) -> DeltaTable:
-        return DeltaTable(f"{self.location}/{table}", storage_options=self._options)
+        """At its latest version."""
+        if delta := self._opened.by_name.get(table):
+            delta.update_incremental()
+        else:
+            delta = DeltaTable(f"{self.location}/{table}", storage_options=self._options)
+            self._opened.by_name[table] = delta
+        return delta
 
     def _stored_version(self) -> int | None:
         # Opening a table would make its folder.
@@ -194,6 +253,24 @@ def _storage_options(s3: S3Settings) -> dict[str, str]:
     return options
 
 
+def _overwrite(
+    delta: DeltaTable, table: str, rows: pa.Table | pa.RecordBatchReader, within: Sequence[Condition]
+) -> None:
+    write_deltalake(
+        delta,
+        rows,
+        mode="overwrite",
+        predicate=_predicate(within),
+        writer_properties=_layout(table),
+        # This keeps the rows in their order, by which readers skip most of a file.
+        session_config={"datafusion.execution.target_partitions": 1},
+    )
+
+
+def _layout(table: str) -> WriterProperties | None:
+    return usage_layout.WRITER_PROPERTIES if table == "usage" else None
+
+
 def _files(delta: DeltaTable, conditions: Sequence[Condition]) -> list[str]:
     return delta.file_uris(file_pruning_predicate=_pruning(conditions))
 
@@ -204,12 +281,12 @@ def _pruning(conditions: Sequence[Condition]) -> str | None:
 
 def _predicate(conditions: Sequence[Condition], alias: str = "") -> str:
     """SQL that both engines read. deltalake takes no parameters, so text is quoted here."""
-
-    def literal(value: str | int | datetime) -> str:
-        if isinstance(value, datetime):
-            value = value.isoformat()
-        return "'" + value.replace("'", "''") + "'" if isinstance(value, str) else str(value)
-
     return (
-        " AND ".join(f"{alias}{column} {op} {literal(value)}" for column, op, value in conditions) or "true"
+        " AND ".join(f"{alias}{column} {op} {_literal(value)}" for column, op, value in conditions) or "true"
     )
+
+
+def _literal(value: str | int | datetime) -> str:
+    if isinstance(value, datetime):
+        value = value.isoformat()
+    return "'" + value.replace("'", "''") + "'" if isinstance(value, str) else str(value)

@@ -54,15 +54,13 @@ def load(warehouse: Warehouse, source: str, containers: pd.DataFrame, windows: r
     for column in ("namespace", "workload"):
         conditions += [(column, ">=", containers[column].min()), (column, "<=", containers[column].max())]
     wanted = containers[CONTAINER_KEY].assign(position=np.arange(len(containers), dtype=np.int32))
-    signals = ", ".join(f"coalesce({signal}, 'NaN') AS {signal}" for signal in SIGNALS)
     with warehouse.scan_for("usage", conditions, containers[["namespace", "workload"]]) as cursor:
         cursor.register("wanted", wanted)
-        columns = cursor.execute(
-            f"""SELECT position AS container, hash(pod) AS pod, {_WINDOW} AS "window", {signals}
+        rows = cursor.sql(
+            f"""SELECT position AS container, hash(pod) AS pod, {_WINDOW} AS "window", {", ".join(SIGNALS)}
                 FROM usage JOIN wanted USING ({", ".join(CONTAINER_KEY)})"""
-        ).fetchnumpy()
-    arrays = {name: np.asarray(values) for name, values in columns.items()}
-    return Usage(n_containers=len(containers), end_window=windows.stop, **arrays)
+        ).to_arrow_table()
+    return Usage.from_table(rows, len(containers), windows.stop)
 
 
 def of_workload(

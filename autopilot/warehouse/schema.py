@@ -17,11 +17,13 @@ Rows: TypeAlias = pd.DataFrame | pa.Table
 
 class Schema:
     def tables(self) -> list[str]:
-        with _empty_tables().cursor() as cursor:
-            return [name for (name,) in cursor.execute("SHOW TABLES").fetchall()]
+        return list(_columns())
 
     def empty(self, table: str) -> pa.Table:
         return _defaults(table).slice(0, 0)
+
+    def declarations(self, table: str) -> str:
+        return ", ".join(f"{name} {sql_type}" for name, sql_type, _ in _columns()[table])
 
     def conform(self, table: str, rows: Rows) -> pa.Table:
         """Gives rows the table's columns, types and defaults."""
@@ -44,12 +46,20 @@ class Schema:
 @cache
 def _defaults(table: str) -> pa.Table:
     """One row that holds each column's default."""
+    values = (
+        f"CAST({value or 'NULL'} AS {sql_type}) AS {name}" for name, sql_type, value in _columns()[table]
+    )
     with _empty_tables().cursor() as cursor:
-        columns = cursor.execute(
-            f"SELECT name, type, dflt_value FROM pragma_table_info('{table}')"
-        ).fetchall()
-        values = (f"CAST({default or 'NULL'} AS {sql_type}) AS {name}" for name, sql_type, default in columns)
         return cursor.sql(f"SELECT {', '.join(values)}").to_arrow_table()
+
+
+@cache
+def _columns() -> dict[str, list[tuple[str, str, str | None]]]:
+    """By table: each column's name, type and default."""
+    query = """SELECT table_name, list((column_name, data_type, column_default) ORDER BY column_index)
+               FROM duckdb_columns() WHERE NOT internal GROUP BY ALL ORDER BY ALL"""
+    with _empty_tables().cursor() as cursor:
+        return dict(cursor.execute(query).fetchall())
 
 
 @cache

@@ -7,6 +7,8 @@ from collections import defaultdict
 from contextlib import contextmanager
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import urllib3
 
 from autopilot.clients.prometheus import Prometheus
@@ -78,13 +80,18 @@ class History:
         self.add(f"{prefix}_resource_limits", limit_bytes, resource="memory", unit="byte", **labels)
 
     def write(self, path):
-        with path.open("w") as file:
+        with path.open("wb") as file:
             for metric, series in self._series.items():
                 for labels, seconds, values in series:
                     name = metric + "{" + ",".join(f'{key}="{value}"' for key, value in labels.items()) + "}"
-                    points = zip(values.round(3).tolist(), seconds.tolist(), strict=True)
-                    file.writelines(f"{name} {value} {second}\n" for value, second in points)
-            file.write("# EOF\n")
+                    value, second = (
+                        pa.array(column).cast(pa.string()) for column in (values.round(3), seconds)
+                    )
+                    lines = pc.binary_join_element_wise(name, " ", value, " ", second, "\n", "")
+                    file.write(
+                        pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()
+                    )
+            file.write(b"# EOF\n")
 
 
 def client(url, kubeconfig=None, **settings):
