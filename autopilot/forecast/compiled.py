@@ -1,11 +1,15 @@
 """Loops that NumPy cannot express, compiled by numba on first use and cached on disk."""
 
+import threading
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+# Threads that import parts of numba at once can find each other's modules half made.
+_LOADING = threading.Lock()
 
 
 def compiled(loop: Callable[Arguments, Result], *helpers: Callable[..., Any]) -> Callable[Arguments, Result]:
@@ -26,7 +30,9 @@ def compiled(loop: Callable[Arguments, Result], *helpers: Callable[..., Any]) ->
 
     @wraps(loop)
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        return machine_code()(*arguments, **keywords)
+        with _LOADING:
+            loaded = machine_code()
+        return loaded(*arguments, **keywords)
 
     return call
 

@@ -1,9 +1,7 @@
 """Forecasts a high quantile of coming usage, with one model for all containers."""
 
 import io
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Self
@@ -12,6 +10,7 @@ import numpy as np
 
 from autopilot.forecast.features import Features
 from autopilot.forecast.forest import Forest
+from autopilot.model import threads
 from autopilot.model.columns import Floats
 from autopilot.model.units import WINDOWS_PER_DAY, WINDOWS_PER_HOUR
 
@@ -81,8 +80,7 @@ def fit(features: Features, goal: Goal, step: int) -> Forecaster | None:
 def fit_daily(features: Features, goal: Goal) -> list[Forecaster]:
     """A forecaster for each day, as it would have been fitted in that day's first hour in UTC."""
     steps = np.flatnonzero(features.series.step_windows % WINDOWS_PER_DAY < WINDOWS_PER_HOUR)
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        return [found for found in pool.map(partial(fit, features, goal), steps.tolist()) if found]
+    return [found for found in threads.mapped(partial(fit, features, goal), steps.tolist()) if found]
 
 
 def forecast(features: Features, forecasters: Sequence[Forecaster]) -> Floats:

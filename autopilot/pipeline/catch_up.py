@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from autopilot.clients.prometheus import Prometheus
 from autopilot.cluster.inventory import ClusterInventory
@@ -15,7 +16,7 @@ from autopilot.model.columns import Integers
 from autopilot.model.config import ClusterSettings
 from autopilot.model.errors import InputError
 from autopilot.model.owners import Owners, Ref
-from autopilot.model.units import WINDOW_SECONDS, WINDOWS_PER_DAY, window_of
+from autopilot.model.units import WINDOW_SECONDS, WINDOWS_PER_DAY, WINDOWS_PER_HOUR, start_of, window_of
 from autopilot.pipeline.context import Context
 from autopilot.sources.prometheus import promql, slicing
 from autopilot.sources.prometheus.fetching import Fetcher, LiveFleet
@@ -26,6 +27,8 @@ SCRAPE_DELAY = timedelta(seconds=30)
 # Remote write can lag by more, so the latest windows are stored now and fetched again by the next run.
 UNSETTLED_WINDOWS = 2
 ROWS_PER_COMMIT = 500_000
+# All that an hourly run fetches, even a late one.
+LAST_FILE_WINDOWS = 2 * WINDOWS_PER_HOUR
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ def update(
     pieces = fetcher.plan(slicing.missing_spans(wanted, covered))
 
     step = f"Fetching usage of {cluster.name}"
-    writer = _Writer(context, source, scope, covered)
+    writer = _Writer(context, source, scope, covered, end_window)
     context.progress(step, 0, len(pieces))
     for done, rows in enumerate(fetcher.fetch(pieces, end_window), start=1):
         writer.add(rows)
@@ -117,7 +120,8 @@ def _live_fleet(inventory: ClusterInventory, known_pods: dict[Ref, Ref]) -> Live
 class _Writer:
     """Stores usage before its coverage, so an interrupted run fetches twice and leaves no hole."""
 
-    def __init__(self, context: Context, source: str, scope: str, covered: Integers) -> None:
+    def __init__(self, context: Context, source: str, scope: str, covered: Integers, end_window: int) -> None:
+        self._end_window = end_window
         self._warehouse, self._source, self._scope, self._covered = context.warehouse, source, scope, covered
         self._waiting: list[pa.Table] = []
         self._stored_windows: Integers = np.empty(0, int)
@@ -137,7 +141,10 @@ class _Writer:
 
     def commit(self, complete_before: int) -> None:
         rows, self._waiting = pa.concat_tables(self._waiting), []
-        history.store(self._warehouse, self._source, rows)
+        # The next run rewrites the file that holds the unsettled windows, so that one is kept small.
+        is_late = pc.field("window_start") >= start_of(self._end_window - LAST_FILE_WINDOWS)
+        for part in rows.filter(~is_late), rows.filter(is_late):
+            history.store(self._warehouse, self._source, part)
         # A window that came back empty stays uncovered, in case its data turns up later.
         measured = rows["window_start"].filter(rows["memory_bytes"].is_valid()).unique()
         windows = measured.to_numpy().astype("datetime64[s]").astype(int) // WINDOW_SECONDS

@@ -1,7 +1,6 @@
 """The learn stage: once a day, and before any sharding, it fits a cluster's fleet model."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property, partial
 
@@ -12,15 +11,16 @@ from autopilot.forecast.history import History
 from autopilot.forecast.series import Series
 from autopilot.horizontal import floors
 from autopilot.horizontal.loads import Loads
+from autopilot.model import threads
 from autopilot.model.changes import digest
 from autopilot.model.config import Config
 from autopilot.model.costs import Costs
 from autopilot.model.inventory import Inventory
-from autopilot.model.units import CPU, WINDOWS_PER_DAY, window_of
-from autopilot.pipeline import sampling
+from autopilot.model.units import CPU, RESOURCES, WINDOWS_PER_DAY, window_of
+from autopilot.pipeline import chores, sampling
 from autopilot.pipeline.context import Context
 from autopilot.vertical import catalog, fleet
-from autopilot.warehouse import history, models, plans
+from autopilot.warehouse import history, models
 
 # About 400 pods' containers for 35 days, which is far more than the forest draws from.
 MAX_SAMPLES = 4_000_000
@@ -50,19 +50,9 @@ def hourly_lineage(lineage: str, costs: Costs) -> str:
 
 def learn(context: Context, run_id: str, name: str) -> None:
     """A fit that fails becomes a warning of the plan. Nothing is stored, so the next run tries again."""
-    warehouse = context.warehouse
-    extractions = warehouse.read("extractions", run_id=run_id, extraction=name, error="")
-    if extractions.empty:
-        return
-    causes = _Fitting(context, extractions.iloc[0]).fit_due()
-    stored = list(extractions["warnings"].iloc[0])
-    # A retried task replaces its earlier warnings.
-    warnings = [text for text in stored if not text.startswith(FIT_FAILED)]
-    warnings += [f"{FIT_FAILED} {cause}" for cause in dict.fromkeys(causes)]
-    if warnings != stored and not plans.is_committed(warehouse, run_id):
-        warehouse.replace(
-            "extractions", extractions.assign(warnings=[warnings]), run_id=run_id, extraction=name
-        )
+    chores.attempt(
+        context, run_id, name, lambda row, causes: _Fitting(context, row).fit_due(causes), FIT_FAILED
+    )
 
 
 @dataclass(frozen=True)
@@ -72,22 +62,18 @@ class _Fitting:
     context: Context
     extraction: pd.Series
 
-    def fit_due(self) -> list[str]:
-        """Returns the cause of each failure."""
-        causes: list[str] = []
-        with _contained(causes):
-            warehouse = self.context.warehouse
-            due = {
-                own: fit
-                for own, fit in self._wanted().items()
-                if not models.exists(warehouse, models.name(own, self._midnight))
-            }
-            for done, (own, fit) in enumerate(due.items()):
-                self.context.progress("Fitting the fleet model", done, len(due))
-                with _contained(causes):
-                    models.store(warehouse, own, self._midnight, fit())
-                self.context.progress("Fitting the fleet model", done + 1, len(due))
-        return causes
+    def fit_due(self, causes: list[str]) -> None:
+        warehouse = self.context.warehouse
+        due = {
+            own: fit
+            for own, fit in self._wanted().items()
+            if not models.exists(warehouse, models.name(own, self._midnight))
+        }
+        for done, (own, fit) in enumerate(due.items()):
+            self.context.progress("Fitting the fleet model", done, len(due))
+            with chores.contained(causes):
+                models.store(warehouse, own, self._midnight, fit())
+            self.context.progress("Fitting the fleet model", done + 1, len(due))
 
     def _wanted(self) -> dict[str, Callable[[], _Fitted]]:
         recommender, steady = self.context.config.recommender, self.extraction["lineage"]
@@ -119,7 +105,8 @@ class _Fitting:
         return History.of(usage, Inventory.from_frame(containers), days)
 
     def _of_sizes(self, goals: list[forecaster.Goal]) -> _Fitted:
-        return list(map(_fit, self._sample.demand, goals))
+        demand = self._sample.demand
+        return list(threads.mapped(lambda resource: _fit(demand[resource], goals[resource]), RESOURCES))
 
     def _of_load(self) -> _Fitted:
         loads = Loads.of(self._sample)
@@ -128,14 +115,6 @@ class _Fitting:
 
 def _fit(series: Series, goal: forecaster.Goal) -> forecaster.Forecaster | None:
     return forecaster.fit(features.describe(series, goal.horizon_hours), goal, series.n_hours)
-
-
-@contextmanager
-def _contained(causes: list[str]) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # a plan on yesterday's model is better than none, whatever the cause
-        causes.append(f"{type(error).__name__}: {error}")
 
 
 def models_for(context: Context, lineage: str, windows: range) -> tuple[str, fleet.FleetModels]:

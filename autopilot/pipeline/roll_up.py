@@ -10,9 +10,9 @@ from autopilot.model.changes import SIZE_FIELDS, Delivery, Resources, Status
 from autopilot.model.inventory import CONTAINER_KEY, WORKLOAD_KEY
 from autopilot.model.sizes import REQUEST_COLUMNS
 from autopilot.model.units import RESOURCE_KEYS, window_of
-from autopilot.pipeline import sampling
+from autopilot.pipeline import chores, sampling
 from autopilot.pipeline.context import Context
-from autopilot.warehouse import days, history, plans
+from autopilot.warehouse import days, history
 from autopilot.warehouse.base import Condition, Warehouse
 
 # Whole days are summed together up to about this many samples, which bounds the memory.
@@ -24,22 +24,7 @@ _ADVICE = [*(f"recommended_{column}" for column in REQUEST_COLUMNS), "cpu_model"
 
 
 def roll_up(context: Context, run_id: str, name: str) -> None:
-    """A failure becomes a warning of the plan."""
-    warehouse = context.warehouse
-    extractions = warehouse.read("extractions", run_id=run_id, extraction=name, error="")
-    if extractions.empty:
-        return
-    stored = list(extractions["warnings"].iloc[0])
-    # A retried task replaces its earlier warning.
-    warnings = [text for text in stored if not text.startswith(FAILED)]
-    try:
-        _sum_due_days(context, extractions.iloc[0])
-    except Exception as error:  # no report is worth a plan, whatever the cause
-        warnings.append(f"{FAILED} {type(error).__name__}: {error}")
-    if warnings != stored and not plans.is_committed(warehouse, run_id):
-        warehouse.replace(
-            "extractions", extractions.assign(warnings=[warnings]), run_id=run_id, extraction=name
-        )
+    chores.attempt(context, run_id, name, lambda extraction, _: _sum_due_days(context, extraction), FAILED)
 
 
 def _sum_due_days(context: Context, extraction: pd.Series) -> None:

@@ -1,15 +1,20 @@
 """Every planning stage in turn, in one process. The recommend DAG calls the same stages as tasks."""
 
 import secrets
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from autopilot.model import threads
 from autopilot.model.changes import dated, digest
 from autopilot.model.errors import AutopilotError
 from autopilot.model.plan import Plan
 from autopilot.pipeline import check, extract, learn, recommend, roll_up
-from autopilot.pipeline.context import Context
+from autopilot.pipeline.context import Context, Shard
 from autopilot.vertical import catalog
 from autopilot.warehouse import plans
+
+# More would take the process past 2 GB. A fleet that needs more belongs in Airflow.
+SHARDS_AT_ONCE = 2
 
 
 def name_run(started_at: datetime, unique: str) -> str:
@@ -31,11 +36,17 @@ def run(context: Context, now: datetime | None = None) -> Plan:
                 raise
         learn.learn(context, run_id, name)
         roll_up.roll_up(context, run_id, name)
-    shards = extract.shards(context, run_id)
-    for done, shard in enumerate(shards):
-        context.progress("Sizing containers", done, len(shards))
+    return plan_extracted(context, run_id, names)
+
+
+def plan_extracted(context: Context, run_id: str, names: Sequence[str]) -> Plan:
+    def size(shard: Shard) -> None:
         recommend.recommend(context, shard)
         check.check_workloads(context, shard)
+
+    shards = extract.shards(context, run_id)
+    context.progress("Sizing containers", 0, len(shards))
+    for done, _ in enumerate(threads.mapped(size, shards, SHARDS_AT_ONCE), start=1):
+        context.progress("Sizing containers", done, len(shards))
     check.check_fleet(context, run_id, names)
-    context.progress("Sizing containers", len(shards), len(shards))
     return plans.load(context.warehouse, run_id)

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import pandas as pd
 
 from autopilot.model.inventory import CONTAINER_KEY
-from autopilot.model.units import WINDOWS_PER_HOUR
+from autopilot.model.units import DAY_SECONDS, HOUR_SECONDS, WINDOWS_PER_HOUR
 from autopilot.warehouse.base import Condition, Warehouse
 
 #: How long a request or a piece of advice counts with no word of it. A daily run may be a little late.
@@ -31,17 +31,40 @@ def _of_resource(key: str, amount: str, hours: str) -> str:
             AS {key}_overrun_pod_hours"""
 
 
+def _hour(moment: str) -> str:
+    """Since the epoch. Arithmetic on a timestamp itself goes through a calendar, which is slow."""
+    return f"epoch_ms({moment}) // {HOUR_SECONDS * 1000}"
+
+
+def _same(one: str, other: str, columns: list[str]) -> str:
+    return " AND ".join(f"{one}.{column} = {other}.{column}" for column in columns)
+
+
 _SUMS = f"""
-    WITH samples AS (
-        SELECT *, date_trunc('day', window_start) AS day_start FROM usage
-    ), joined AS (
-        SELECT *, window_start - known_at <= $max_age AS is_known,
+    -- Each fact is listed under its hours or days, since an ASOF join would sort all the samples.
+    WITH spans AS (
+        SELECT *, least(lead(known_at) OVER (PARTITION BY {_KEY} ORDER BY known_at), $end) AS replaced_at
+        FROM requests
+    ), hourly_requests AS (
+        SELECT *, unnest(range(
+            greatest({_hour("known_at")}, {_hour("$start")}), {_hour("replaced_at")} + 1
+        )) AS hour FROM spans
+    ), daily_advice AS (
+        SELECT *, epoch_ms(day_start) // {DAY_SECONDS * 1000} AS day,
             day_start - advised_at <= $max_age AS is_advised
-        FROM samples
-        ASOF LEFT JOIN (SELECT *, known_at AS window_start FROM requests) USING ({_KEY}, window_start)
-        ASOF LEFT JOIN (SELECT *, advised_at AS day_start FROM advice) USING ({_KEY}, day_start)
+        FROM (SELECT DISTINCT {_KEY} FROM advice)
+        CROSS JOIN range($start, $end, INTERVAL 1 DAY) AS days (day_start)
+        ASOF JOIN (SELECT *, advised_at AS day_start FROM advice) USING ({_KEY}, day_start)
+    ), joined AS (
+        SELECT samples.*, known.* EXCLUDE ({_KEY}, hour), advised.* EXCLUDE ({_KEY}, day),
+            epoch_us(window_start) - epoch_us(known_at) <= epoch_us($max_age) AS is_known
+        FROM (SELECT *, {_hour("window_start")} AS hour, hour // 24 AS day FROM usage) AS samples
+        LEFT JOIN daily_advice AS advised USING ({_KEY}, day)
+        LEFT JOIN hourly_requests AS known ON {_same("samples", "known", [*CONTAINER_KEY, "hour"])}
+            AND window_start >= known_at AND window_start < replaced_at
     )
-    SELECT source, day_start, {_KEY}, arg_max(team, window_start) AS team,
+    SELECT source, to_timestamp(day * {DAY_SECONDS}) AS day_start, {_KEY},
+        arg_max(team, window_start) AS team,
         count(coalesce(cpu_cores, memory_bytes)) / {WINDOWS_PER_HOUR} AS pod_hours,
         sum(oom_kills) AS oom_kills,
         sum(evictions) AS evictions,
@@ -50,7 +73,7 @@ _SUMS = f"""
         {_of_resource("cpu", "cores", "core_hours")},
         {_of_resource("memory", "bytes", "byte_hours")}
     FROM joined
-    GROUP BY source, day_start, {_KEY}"""
+    GROUP BY source, day, {_KEY}"""
 
 _TYPES = dict.fromkeys([*CONTAINER_KEY, "team", "cpu_model", "memory_model"], "string") | dict.fromkeys(
     ["known_at", "advised_at"], "datetime64[us, UTC]"
@@ -73,7 +96,7 @@ def store(
     with warehouse.scan("usage", between("window_start")) as cursor:
         for name, frame in (("requests", requests), ("advice", advice)):
             cursor.register(name, frame.astype({column: _TYPES.get(column, float) for column in frame}))
-        rows = cursor.sql(_SUMS, params={"max_age": MAX_AGE}).to_arrow_table()
+        rows = cursor.sql(_SUMS, params={"max_age": MAX_AGE, "start": start, "end": end}).to_arrow_table()
     if len(rows):
         warehouse.upsert("daily_usage", rows, ["day_start", *CONTAINER_KEY], between("day_start"))
 

@@ -15,6 +15,7 @@ from deltalake import DeltaTable, WriterProperties, write_deltalake
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 
 from autopilot.clients import duck
+from autopilot.model import threads
 from autopilot.model.errors import InputError, ServerError
 from autopilot.model.storage import S3Settings
 from autopilot.model.units import MIB
@@ -212,11 +213,14 @@ class DeltaWarehouse(Warehouse):
     def _create(self) -> None:
         if not self._is_remote:
             Path(self.location).mkdir(parents=True, exist_ok=True)
-        for table in self._schema.tables():
+
+        def create(table: str) -> None:
             path, columns = f"{self.location}/{table}", self._schema.empty(table).schema
             DeltaTable.create(
                 path, columns, "ignore", configuration=_PROPERTIES, storage_options=self._options
             )
+
+        list(threads.mapped(create, self._schema.tables()))
         self.replace("schema_version", pd.DataFrame(index=[0]), version=SCHEMA_VERSION)
 
     @contextmanager
