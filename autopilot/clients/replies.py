@@ -13,7 +13,7 @@ def read(response: urllib3.BaseHTTPResponse) -> bytes | None:
     """The body of a response that was not preloaded, or None if it is too large."""
     chunks, n_bytes = [], 0
     if (response.length_remaining or 0) <= MAX_REPLY_BYTES:
-        for chunk in response.stream(MIB):
+        for chunk in response.stream(MIB, decode_content=True):
             chunks.append(chunk)
             if (n_bytes := n_bytes + len(chunk)) > MAX_REPLY_BYTES:
                 break

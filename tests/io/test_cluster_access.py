@@ -49,3 +49,10 @@ def test_roles_bound_in_one_namespace_are_enough_to_plan_apply_watch_and_roll_ba
     assert autopilot("watch", *as_tenant).exit_code == 0
     undone = autopilot("rollback", plan_id, "--yes", *as_tenant)
     assert (undone.exit_code, fleet.changed()) == (0, []), undone.err
+
+
+def test_a_list_so_large_that_the_server_compresses_it_is_read(cluster, namespace):
+    """The API server does that from 128 KiB on, and sends it in chunks."""
+    cluster.create(manifests.workload(namespace, "large", replicas=0, annotations={"note": "x" * 200_000}))
+    (found,) = cluster.api.list_all(f"/apis/apps/v1/namespaces/{namespace}/deployments")
+    assert len(found["metadata"]["annotations"]["note"]) == 200_000
