@@ -15,6 +15,9 @@ from pathlib import Path
 from benchmarks import printing, timing
 
 GROUPS = {
+    "krr": "against_krr",
+    "scale": "scale",
+    "largest": "largest",
     "start": "start",
     "parsing": "parsing",
     "dag": "dag_run",

@@ -1,129 +1,168 @@
 """Times a first and a later `autopilot run` beside KRR's queries, on one real Prometheus and API server.
 
-.venv/bin/python -m benchmarks.against_krr
+Filling Prometheus takes minutes. With BENCHMARK_STORES naming a folder, its data is kept there, and serves
+again for two hours.
 """
 
-import argparse
 import json
+import os
+import re
 import shutil
-import statistics
-import subprocess
-import sys
-import tempfile
 import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import urllib3
 
-from benchmarks import krr_queries
+from autopilot.model import config
+from autopilot.pipeline import maintain, run
+from autopilot.pipeline.context import Context
+from autopilot.warehouse.opening import open_warehouse
+from benchmarks import krr_queries, printing, timing
+from benchmarks.printing import Ratio
 from tests.support import kubernetes, manifests, prometheus
-from tests.support.processes import free_port
 from tests.support.prometheus import DAY, HOUR, MIB, History
 
-DAYS, SCRAPE_SECONDS, NAMESPACES = 14, 30, 10
+DAYS, PER_NAMESPACE, FUTURE_SECONDS = 14, 15, 2 * HOUR
 
 
-def add_fleet(history, deployments, lifetimes):
-    """Each Deployment has two pods for each of its revisions."""
-    rng = np.random.default_rng(0)
-    for namespace, name in deployments:
-        cores, mib = rng.lognormal(-1.5, 1), rng.lognormal(6, 0.7)
+class Fleet(NamedTuple):
+    n_deployments: int
+    scrape_seconds: int
+    #: kube-state-metrics is scraped once for this many scrapes of the kubelets.
+    state_stride: int
+    repeats: int
+    first_target: float | None
+    later_target: float
 
-        def varying(level, spread):
-            return lambda ages: (
-                level
-                * (1 + spread * np.sin(ages * 2 * np.pi / DAY))
-                * rng.lognormal(0, spread / 2, len(ages))
-            )
-
-        def whole_pages(signal):
-            return lambda ages: signal(ages) // 4096 * 4096
-
-        for revision, alive in lifetimes.items():
-            memory = whole_pages(varying(mib * MIB, 0.05))
-            for pod in history.workload(
-                namespace, name, revision=revision, alive=alive, cpu=varying(cores, 0.4), memory=memory
-            ):
-                labels = {"namespace": namespace, "pod": pod}
-                history.add(
-                    "container_memory_rss",
-                    whole_pages(varying(0.8 * mib * MIB, 0.05)),
-                    alive,
-                    container="app",
-                    **labels,
-                )
-                history.add("kube_pod_status_phase", 1, alive, phase="Running", **labels)
-                history.add("kube_pod_status_reason", 0, alive, reason="Evicted", **labels)
+    @property
+    def deployments(self):
+        n_namespaces = -(-self.n_deployments // PER_NAMESPACE)
+        return [(f"team-{n % n_namespaces}", f"service-{n}") for n in range(self.n_deployments)]
 
 
-def median_seconds(work, repeats, prepare=lambda: None):
-    times = []
-    for _ in range(repeats):
-        prepare()
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times)
+SMALL, LARGE, TINY = (
+    Fleet(150, 30, 1, 3, 2, 10),
+    Fleet(1000, 60, 4, 1, None, 30),
+    Fleet(2, 60, 4, 1, None, 10),
+)
 
 
-def measure(folder, n_deployments, repeats):
-    deployments = [(f"team-{n % NAMESPACES}", f"service-{n}") for n in range(n_deployments)]
-    store, warehouse, after_first = folder / "prometheus", folder / "warehouse", folder / "after-first-run"
+def measure(folder, quick):
+    for fleet in [TINY] if quick else [SMALL, LARGE]:
+        compare(folder, fleet)
 
-    print("Backfilling all but the last hour...", file=sys.stderr)
-    past = History(DAYS, SCRAPE_SECONDS, end=time.time() - HOUR)
-    add_fleet(past, deployments, {"old": (np.inf, DAYS / 2 * DAY), "new": (DAYS / 2 * DAY, 0)})
-    prometheus.backfill(store, past)
 
-    (folder / "kubernetes").mkdir()
-    with kubernetes.serving(folder / "kubernetes") as cluster:
-        for namespace in sorted({namespace for namespace, _ in deployments}):
-            cluster.create(manifests.manifest("v1", "Namespace", None, namespace))
-        for namespace, name in deployments:
-            cluster.create(manifests.workload(namespace, name))
-        for namespace, _ in deployments[:NAMESPACES]:
-            cluster.pods(namespace, at_least=2 * (n_deployments // NAMESPACES))
+def compare(folder, fleet):
+    (folder := folder / str(fleet.n_deployments)).mkdir()
+    store = Path(os.environ.get("BENCHMARK_STORES", folder)) / f"prometheus-{fleet.n_deployments}"
+    fill(store, fleet)
+    warehouse, an_hour_ago = folder / "warehouse", folder / "an-hour-ago"
+    with kubernetes.serving(folder) as cluster, prometheus.serving(store) as url:
+        _deploy(cluster, fleet.deployments)
+        access = {"kubeconfig": str(cluster.kubeconfig("reader")), "prometheus": {"url": url}}
+        (file := folder / "autopilot.yaml").write_text(json.dumps({"clusters": [access]}))
 
-        def run():
-            options = [
-                "--prometheus",
-                url,
-                "--kubeconfig",
-                cluster.kubeconfig("reader"),
-                "--warehouse",
-                warehouse,
-            ]
-            command = [Path(sys.executable).with_name("autopilot"), "run", "--output", "json", *options]
-            rows = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["containers"]
-            assert sum(row["recommended"]["cpu_request_cores"] is not None for row in rows) == n_deployments
+        def autopilot():
+            cost = timing.autopilot("run", "--output", "json", "--config", file, "--warehouse", warehouse)
+            sizes = [row["recommended"]["cpu_request_cores"] for row in json.loads(cost.output)["containers"]]
+            assert len(sizes) == fleet.n_deployments and all(sizes)
+            return cost
 
         def start_from(saved):
             shutil.rmtree(warehouse, ignore_errors=True)
             if saved:
                 shutil.copytree(saved, warehouse)
 
-        port = free_port()
-        with prometheus.serving(store, port=port) as url:
-            first = median_seconds(run, repeats, lambda: start_from(None))
-        shutil.copytree(warehouse, after_first)
+        def timed(work, prepare=None, repeats=fleet.repeats):
+            return timing.median(lambda: _with_prometheus_cpu(url, work), repeats, prepare)
 
-        since = History((time.time() - past.end) / DAY, SCRAPE_SECONDS)
-        add_fleet(since, deployments, {"new": (np.inf, 0)})
-        prometheus.backfill(store, since)
-        with prometheus.serving(store, port=port) as url:
-            later = median_seconds(run, repeats, lambda: start_from(after_first))
-            krr = median_seconds(lambda: krr_queries.send_all(url, deployments), repeats)
+        # This also compiles numba's loops, as the first run on any machine does once.
+        settings = config.load(file, warehouse=an_hour_ago)
+        context = Context(settings, open_warehouse(settings, create=True))
+        run.run(context, datetime.now(UTC) - timedelta(hours=1))
+        maintain.maintain(context)
+        later = timed(autopilot, lambda: start_from(an_hour_ago), repeats=3)
+        first = timed(autopilot, lambda: start_from(None))
+        krr = timed(lambda: timing.Cost(timing.call(krr_queries.send_all, url, fleet.deployments).seconds))
 
-    print(f"{n_deployments} Deployments, {DAYS} days at {SCRAPE_SECONDS} s; medians of {repeats}")
-    print(f"KRR's queries             {krr:6.1f} s")
-    print(f"autopilot run, first      {first:6.1f} s  {krr / first:5.1f}x (goal: 2x)")
-    print(f"autopilot run, an hour on {later:6.1f} s  {krr / later:5.1f}x (goal: 10x)")
+    def faster(cost, target):
+        return Ratio(krr.seconds / cost.seconds, "faster", at_least=target)
+
+    def in_prometheus(cost):
+        return timing.Cost(None, cost.output)
+
+    printing.ratios(
+        f"{fleet.n_deployments:,} Deployments of 2 pods with one rollout, and {DAYS} days scraped every "
+        f"{fleet.scrape_seconds} s. Medians of {fleet.repeats}, and of 3 for the later run.",
+        [
+            ("KRR's queries", krr),
+            ("`autopilot run`, first", first, faster(first, fleet.first_target)),
+            ("`autopilot run`, an hour later", later, faster(later, fleet.later_target)),
+            ("Prometheus, for KRR", in_prometheus(krr)),
+            ("Prometheus, for the first run", in_prometheus(first), Ratio(krr.output / first.output, "less")),
+            (
+                "Prometheus, an hour later",
+                in_prometheus(later),
+                Ratio(krr.output / max(later.output, 0.01), "less", at_least=100),
+            ),
+        ],
+    )
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--deployments", type=int, default=150)
-    parser.add_argument("--repeats", type=int, default=3)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        measure(Path(scratch), arguments.deployments, arguments.repeats)
+def fill(store, fleet):
+    """The history runs on into the future, so that it is current whenever a run asks."""
+    if (mark := store / "filled-until").exists() and float(mark.read_text()) > time.time() + HOUR / 6:
+        return
+    shutil.rmtree(store, ignore_errors=True)
+    history = History(DAYS + FUTURE_SECONDS / DAY, fleet.scrape_seconds, end=time.time() + FUTURE_SECONDS)
+    rng = np.random.default_rng(0)
+    for namespace, name in fleet.deployments:
+        _add_deployment(history, namespace, name, rng)
+    history.thin_out("kube_", fleet.state_stride)
+    prometheus.backfill(store, history)
+    mark.write_text(str(history.end))
+
+
+def _add_deployment(history, namespace, name, rng):
+    def varying(level, spread, step):
+        def at(ages):
+            wave = 1 + spread * np.sin(ages * 2 * np.pi / DAY)
+            return level * wave * rng.lognormal(0, spread / 2, len(ages)) // step * step
+
+        return at
+
+    cpu, memory_bytes = varying(rng.lognormal(-1.5, 1), 0.4, 1e-9), rng.lognormal(6, 0.7) * MIB
+    working_set, resident = (varying(share * memory_bytes, 0.05, 4096) for share in (1, 0.8))
+    for revision, alive in {"old": (np.inf, DAYS / 2 * DAY), "new": (DAYS / 2 * DAY, 0)}.items():
+        for pod in history.workload(
+            namespace, name, revision=revision, alive=alive, cpu=cpu, memory=working_set
+        ):
+            labels = {"namespace": namespace, "pod": pod}
+            # Neither side reads more than its last day.
+            history.add("container_memory_rss", resident, (2 * DAY, alive[1]), container="app", **labels)
+            history.add("kube_pod_status_phase", 1, alive, phase="Running", **labels)
+            history.add("kube_pod_status_reason", 0, alive, reason="Evicted", **labels)
+
+
+def _deploy(cluster, deployments):
+    namespaces = [namespace for namespace, _ in deployments]
+    for namespace in set(namespaces):
+        cluster.create(manifests.manifest("v1", "Namespace", None, namespace))
+    for namespace, name in deployments:
+        cluster.create(manifests.workload(namespace, name))
+    for namespace in set(namespaces):
+        cluster.pods(namespace, at_least=2 * namespaces.count(namespace))
+
+
+def _with_prometheus_cpu(url, work):
+    """The work's cost, with the CPU seconds that Prometheus spent meanwhile as its output."""
+
+    def spent():
+        metrics = urllib3.request("GET", f"{url}/metrics").data.decode()
+        return float(re.search(r"^process_cpu_seconds_total (\S+)", metrics, re.MULTILINE)[1])
+
+    before = spent()
+    return work()._replace(output=spent() - before)

@@ -52,13 +52,13 @@ def ratios(caption, rows):
     table(caption, ["Work", "Time", "CPU", "Peak memory", "Ratio", "Target"], [cells(*row) for row in rows])
 
 
-def growth(caption, unit, costs: dict[int, dict[str, Cost]]):
+def growth(caption, unit, costs: dict[int, dict[str, Cost]], slack=1):
     """`costs` has the same works at a small and a large size. None may grow faster than its input."""
     small, large = sorted(costs)
 
     def cells(name):
         before, after = costs[small][name], costs[large][name]
-        grown = Ratio(after.seconds / before.seconds, at_most=large / small)
+        grown = Ratio(after.seconds / before.seconds, at_most=slack * large / small)
         times = map(duration, (before.seconds, after.seconds, after.cpu_seconds))
         return [name, *times, size(after.peak_bytes), *grown.cells()]
 

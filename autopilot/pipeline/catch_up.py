@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 
 from autopilot.clients.prometheus import Prometheus
 from autopilot.cluster.inventory import ClusterInventory
-from autopilot.model.changes import digest
 from autopilot.model.columns import Integers
 from autopilot.model.config import ClusterSettings
 from autopilot.model.errors import InputError
 from autopilot.model.owners import Owners, Ref
+from autopilot.model.text import digest
 from autopilot.model.units import WINDOW_SECONDS, WINDOWS_PER_DAY, WINDOWS_PER_HOUR, start_of, window_of
 from autopilot.pipeline.context import Context
 from autopilot.sources.prometheus import promql, slicing

@@ -14,12 +14,12 @@ from autopilot.clients.prometheus import Prometheus
 from autopilot.cluster import inventory as cluster_inventory
 from autopilot.cluster.inventory import ClusterInventory
 from autopilot.model.bigquery_source import BigQuerySource
-from autopilot.model.changes import digest
 from autopilot.model.config import ClusterSettings, Config
 from autopilot.model.errors import AutopilotError, InputError
 from autopilot.model.inventory import CONTAINER_KEY, WORKLOAD_KEY, ContainerKey
 from autopilot.model.owners import Ref
-from autopilot.model.units import WINDOWS_PER_DAY, start_of
+from autopilot.model.text import digest
+from autopilot.model.units import WINDOWS_PER_DAY, start_of, window_of
 from autopilot.pipeline import catch_up, learn, sampling
 from autopilot.pipeline.catch_up import StoredUsage
 from autopilot.pipeline.context import Context, Shard
@@ -68,7 +68,7 @@ def record(
     if (config.usage_file or table) and not config.usage_columns.has_peaks(table):
         containers["has_memory_peaks"] = False
         found = replace(found, warnings=[*found.warnings, NO_PEAKS])
-    containers["shard"] = _shard_numbers(containers, config)
+    containers["shard"] = _shard_numbers(containers, config, _stored_days(context, found))
     warehouse.replace("inventory", containers, run_id=run_id, extraction=name)
     if containers["has_target_size"].any():
         answers = replica_facts.ask_owners(
@@ -210,9 +210,19 @@ def with_policy(containers: pd.DataFrame, config: Config) -> pd.DataFrame:
     return containers.join(pd.DataFrame(map(config.policy_columns, keys)))
 
 
-def _shard_numbers(containers: pd.DataFrame, config: Config) -> np.ndarray:
+def _stored_days(context: Context, found: StoredUsage) -> float:
+    """A short history leaves room for more containers in a shard. It counts as a day at least."""
+    days = context.config.history_days
+    windows = range(found.end_window - days * WINDOWS_PER_DAY, found.end_window)
+    if history.has_samples(context.warehouse, found.source, windows[:WINDOWS_PER_DAY]):
+        return days
+    first = context.warehouse.least("usage", "window_start", history.between(found.source, windows))
+    return max((windows.stop - window_of(first)) / WINDOWS_PER_DAY, 1) if first else days
+
+
+def _shard_numbers(containers: pd.DataFrame, config: Config, days: float) -> np.ndarray:
     """Cuts the sorted containers into runs of whole workloads with about equal numbers of samples."""
-    samples = sampling.expected_samples(containers, config.history_days)
+    samples = sampling.expected_samples(containers, days)
     before_workload = (
         (samples.cumsum() - samples).groupby([containers[c] for c in WORKLOAD_KEY]).transform("min")
     )

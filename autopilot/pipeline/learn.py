@@ -12,10 +12,10 @@ from autopilot.forecast.series import Series
 from autopilot.horizontal import floors
 from autopilot.horizontal.loads import Loads
 from autopilot.model import threads
-from autopilot.model.changes import digest
 from autopilot.model.config import Config
 from autopilot.model.costs import Costs
 from autopilot.model.inventory import Inventory
+from autopilot.model.text import digest
 from autopilot.model.units import CPU, RESOURCES, WINDOWS_PER_DAY, window_of
 from autopilot.pipeline import chores, sampling
 from autopilot.pipeline.context import Context

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from autopilot.model import threads
-from autopilot.model.changes import dated, digest
+from autopilot.model.changes import dated
 from autopilot.model.errors import AutopilotError
 from autopilot.model.plan import Plan
+from autopilot.model.text import digest
 from autopilot.pipeline import check, extract, learn, recommend, roll_up
 from autopilot.pipeline.context import Context, Shard
 from autopilot.vertical import catalog

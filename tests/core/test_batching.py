@@ -20,7 +20,7 @@ def shards_of_a_million():
     fleet["replicas"] = 3
     config = Config()
     samples = sampling.expected_samples(fleet, config.history_days)
-    return samples.groupby(extract._shard_numbers(fleet, config)).sum()
+    return samples.groupby(extract._shard_numbers(fleet, config, config.history_days)).sum()
 
 
 @pytest.mark.parametrize("n_small_clusters", [0, 1, 1024, 100_000])

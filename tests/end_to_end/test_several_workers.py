@@ -72,7 +72,7 @@ def test_a_worker_dies_mid_shard_and_the_plan_is_that_of_one_process(installed, 
     installed("redis-server", "postgres", "initdb", "psql")
     rows = fleets.varied().assign(cpu_request_cores=4.0, memory_request_bytes=2**32)
     usage = fleets.write(tmp_path / "usage.parquet", rows)
-    shared = {"warehouse": f"s3://{s3.BUCKET}/workers", "s3": s3_settings, "samples_per_shard": 30_240}
+    shared = {"warehouse": f"s3://{s3.BUCKET}/workers", "s3": s3_settings, "samples_per_shard": 6_912}
     head, doomed, survivor = (
         machine(tmp_path / name, usage, **shared) for name in ("head", "doomed", "survivor")
     )

@@ -106,7 +106,7 @@ def test_the_warehouse_gives_what_its_file_gives(autopilot, usage):
 
 
 def test_sharded_live_runs_give_the_backtests_advice(autopilot, tmp_path):
-    autopilot.configure(samples_per_shard=50_000)
+    autopilot.configure(samples_per_shard=9_000)
     rows = fleets.varied(days=6.5)
     # The youngest takes its size from the fleet model.
     rows = rows[(rows["workload"] != "w05") | (rows["timestamp"] >= fleets.START + pd.Timedelta(days=6.25))]

@@ -14,7 +14,7 @@ from autopilot.model.errors import InputError, ServerError
 from autopilot.model.storage import S3Settings
 from autopilot.pipeline import maintain
 from autopilot.pipeline.context import Context
-from autopilot.warehouse import history
+from autopilot.warehouse import history, usage_layout
 from autopilot.warehouse.delta import DeltaWarehouse
 from tests.support import fleets, s3
 
@@ -68,6 +68,43 @@ def test_a_files_expired_days_come_back_when_a_run_needs_them(autopilot, tmp_pat
     autopilot.configure(recommender="moving-window")
     autopilot.run("--usage", usage)
     assert len(autopilot.table("usage")) == len(rows)
+
+
+@pytest.mark.parametrize("on_s3", [False, True], ids=["folder", "s3"])
+def test_a_day_that_has_ended_is_sorted_by_name_and_keeps_a_sample_that_comes_meanwhile(
+    on_s3, tmp_path, request, monkeypatch
+):
+    settings = S3Settings(**request.getfixturevalue("s3_settings")) if on_s3 else None
+    location = f"s3://{s3.BUCKET}/sorted" if on_s3 else tmp_path
+    warehouse, rival = (DeltaWarehouse(location, create=True, s3=settings) for _ in range(2))
+
+    def store(into, source, hour, names):
+        rows = pd.DataFrame(
+            dict.fromkeys(["cluster", "namespace", "kind", "workload", "pod", "container"], names)
+        )
+        rows = rows.assign(window_start=NOW + timedelta(hours=hour), cpu_cores=float(hour))
+        history.store(into, source, pa.Table.from_pandas(rows))
+
+    def sorting_slowly(*arguments, by_name=usage_layout.by_name):
+        rows = by_name(*arguments)
+        if late:
+            store(rival, "live", late.pop(), ["late"])
+        return rows
+
+    for hour in (0, 1, 23, 24, 25):
+        store(warehouse, "live", hour, ["b", "a"])
+    store(warehouse, "other", 1, ["other"])
+    late = [1]
+    monkeypatch.setattr(usage_layout, "by_name", sorting_slowly)
+    warehouse._compact("usage")
+
+    ended = warehouse.read_where("usage", [("source", "=", "live"), ("window_start", "<", NOW + DAY)])
+    assert ended["pod"].tolist() == [*"aaabbb", "late"]
+    assert ended["cpu_cores"].tolist() == [0, 1, 23, 0, 1, 23, 1]
+    assert len(warehouse.read("usage")) == 12
+    # One for that day, two for the day that is not over, and the other source's.
+    assert len((usage := warehouse._open("usage")).file_uris()) == 4
+    assert not usage_layout.scattered_days(usage)
 
 
 def write_while_compacting(open_one):

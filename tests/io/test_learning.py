@@ -29,7 +29,7 @@ def test_hourly_advice_is_the_backtests_and_rises_before_a_daily_peak(autopilot,
     rows.loc[rows["timestamp"].dt.hour.isin([12, 13]), "cpu_cores"] *= 5
     usage = fleets.write(tmp_path / "usage.parquet", rows)
     hourly = [1, 2, 10]
-    autopilot.configure(rules=at_the_hourly_pace("w01", "w02", "w10"), samples_per_shard=70_000)
+    autopilot.configure(rules=at_the_hourly_pace("w01", "w02", "w10"), samples_per_shard=13_000)
     assert autopilot.run("--usage", usage).exit_code == 0
     live = autopilot.table("recommendations", "workload")
     assert live.loc[hourly, "shard"].nunique() == 2

@@ -250,7 +250,7 @@ def test_queries_and_shards_grow_in_step_with_the_fleet_and_keep_their_size():
     def n_slices_and_shards(n_workloads):
         names = {"namespace": np.arange(n_workloads) // 50, "workload": np.arange(n_workloads)}
         fleet = pd.DataFrame(names).astype(str).assign(cluster="east", kind="Deployment", replicas=3)
-        shards = extract._shard_numbers(fleet, Config())
+        shards = extract._shard_numbers(fleet, Config(), 35)
         samples = sampling.expected_samples(fleet, Config().history_days).groupby(shards).sum()
         assert samples.max() < 1.01 * Config().samples_per_shard
         n_series = fleet.groupby("namespace")["replicas"].sum().to_dict()

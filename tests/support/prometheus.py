@@ -79,10 +79,17 @@ class History:
         )
         self.add(f"{prefix}_resource_limits", limit_bytes, resource="memory", unit="byte", **labels)
 
+    def thin_out(self, prefix, stride):
+        """Keeps one sample in `stride` of the metrics with this prefix."""
+        for metric in [name for name in self._series if name.startswith(prefix)]:
+            self._series[metric] = [
+                (labels, t[::stride], v[::stride]) for labels, t, v in self._series[metric]
+            ]
+
     def write(self, path):
         with path.open("wb") as file:
             for metric, series in self._series.items():
-                for labels, seconds, values in series:
+                for labels, seconds, values in (one for one in series if len(one[1])):
                     name = metric + "{" + ",".join(f'{key}="{value}"' for key, value in labels.items()) + "}"
                     value, second = (
                         pa.array(column).cast(pa.string()) for column in (values.round(3), seconds)
