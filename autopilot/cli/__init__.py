@@ -1,5 +1,6 @@
 """The `autopilot` command. This module only declares it, so that --help loads no heavy library."""
 
+import atexit
 import gc
 import io
 import sys
@@ -173,6 +174,7 @@ def tune(
 def main() -> None:
     # Loading the libraries makes many lasting objects, and searching them for garbage is wasted time.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:

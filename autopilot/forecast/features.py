@@ -43,7 +43,8 @@ def describe(series: Series, horizon_hours: int) -> Features:
     # The epoch fell on a Thursday.
     hour, weekday = epoch_hours % 24, (epoch_hours // 24 + 3) % 7
     columns += [np.log1p(np.minimum(series.age_hours, 168)), np.nan_to_num(log_anchor), hour, weekday]
-    return Features(series, anchor, np.stack(np.broadcast_arrays(*columns), axis=2, dtype=np.float32))
+    table = np.stack(np.broadcast_arrays(*columns), dtype=np.float32)
+    return Features(series, anchor, np.moveaxis(table, 0, 2))
 
 
 def _recent_levels(series: Series) -> Iterator[Floats]:

@@ -6,7 +6,7 @@ before it, so an array by step has one column more than the history has hours, a
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Self, TypeVar
 
 import numpy as np
@@ -107,7 +107,8 @@ def by_hour(by_window: NDArray[Scalar]) -> NDArray[Scalar]:
 
 def peak_by_step(by_window: Floats) -> Floats:
     """At each step, the highest value of the hour that has just ended. Gaps are passed over."""
-    return by_step(np.fmax.reduce(by_hour(by_window), axis=2))
+    # NumPy reduces a short last axis slowly.
+    return by_step(reduce(np.fmax, np.moveaxis(by_hour(by_window), 2, 0)))
 
 
 @compiled

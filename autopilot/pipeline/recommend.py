@@ -35,7 +35,7 @@ def recommend(context: Context, shard: Shard) -> None:
     recommender = catalog.create(config.recommender, costs=costs, models=forecasters)
     found = (
         catalog.advise(recommender, past),
-        profiling.profile(past).at(-1),
+        profiling.at_present(past),
         measuring.measure(usage, inventory),
     )
 

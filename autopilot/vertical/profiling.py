@@ -21,6 +21,15 @@ WEEK_SHARE = (0.9, 0.95)
 
 def profile(history: History) -> Profile:
     """Each field has the steps as its second axis. `at` picks one of them."""
+    return _profile(history, history.n_hours)
+
+
+def at_present(history: History) -> Profile:
+    return _profile(history, SUSTAINED_HOURS).at(-1)
+
+
+def _profile(history: History, n_sorted_hours: int) -> Profile:
+    """`recent` and `sustained` sort each hour's windows, and cover only the last `n_sorted_hours`."""
     horizon_hours, is_batch = history.demand[CPU].horizon_hours, history.inventory.is_batch[:, None]
     seen = [~np.isnan(grid) for grid in history.measured]
     hour_peak = history.measured_peaks
@@ -42,9 +51,10 @@ def profile(history: History) -> Profile:
         is_batch, trailing.mean(history.demand[CPU].last_hour[0], 168), weekly[..., CPU]
     )
     leak_rate, leak_baseline = leaks.find(history.demand[MEMORY])
+    levels = [series.level[:, -n_sorted_hours * WINDOWS_PER_HOUR :] for series in history.demand]
     # A job is expected to work flat out.
     recent, sustained = (
-        np.where(is_batch[..., None], np.nan, np.stack([measure(s.level) for s in history.demand], axis=2))
+        np.where(is_batch[..., None], np.nan, np.stack(list(map(measure, levels)), axis=2))
         for measure in (_recent, _sustained)
     )
     return Profile(

@@ -115,7 +115,7 @@ def case_of(containers, recommender=MovingWindow, costs=None, **settings):
         history.inventory,
         Sizes.from_frame(frame),
         recommender().fit(history).predict(),
-        profiling.profile(history).at(-1),
+        profiling.at_present(history),
         measuring.measure(usage, history.inventory),
         GuardrailSettings(**settings),
         costs or Costs(),
