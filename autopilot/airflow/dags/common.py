@@ -8,8 +8,9 @@ from typing import Any
 
 from airflow.sdk import DAG, Asset, Param, get_current_context
 
-from autopilot.airflow import links, tasks
+from autopilot.airflow import batching, links, tasks
 from autopilot.airflow.audience import Audience
+from autopilot.airflow.compat import conf
 from autopilot.airflow.pods.launching import Pods, TasksInPods
 
 #: Updated whenever a plan holds changes. The event's `extra` names the plan.
@@ -17,6 +18,9 @@ PLAN_ASSET = Asset(name="autopilot_plan", uri="x-autopilot://plan")
 
 #: The default argument in which a DAG tells the API server of its config file. No operator reads it.
 CONFIG_KEY = "autopilot_config"
+
+#: Labels a mapped task whose argument `clusters` is one of `batches`.
+CLUSTERS_LABEL = "{{ task.op_kwargs['clusters'] | join(', ') | truncate(200) }}"
 
 # Every stage is safe to repeat. The clients have already retried what passes in seconds.
 _RETRY = {"retries": 1, "retry_delay": timedelta(minutes=1)}
@@ -50,6 +54,10 @@ def tasks_of(dag: str, config: str | None, audience: Audience, pods: Pods | None
         return partial(TasksInPods, pods, dag, config, audience)
     # In Airflow 3.1 the context's own `task` is a copy, whose links nobody reads.
     return lambda: tasks.load(dag)(config, audience, linked_task=get_current_context()["ti"].task)
+
+
+def batches(items: list[Any]) -> list[list[Any]]:
+    return batching.deal(items, conf.getint("core", "max_map_length"))
 
 
 def optional_text(title: str, description: str) -> Param:

@@ -5,20 +5,14 @@ from typing import Any
 
 from airflow.sdk import DAG, Metadata, Param, TriggerRule, task
 
-from autopilot.airflow import batching
 from autopilot.airflow.audience import Audience, Notifiers, TeamNotifiers
-from autopilot.airflow.compat import conf
-from autopilot.airflow.dags.common import CONFIG_KEY, PLAN_ASSET, new_dag, tasks_of
+from autopilot.airflow.dags.common import CLUSTERS_LABEL, CONFIG_KEY, PLAN_ASSET, batches, new_dag, tasks_of
 from autopilot.airflow.pods.launching import Pods
 
 
 def _names(title: str) -> Param:
     description = "One to a line. Leave it empty for all that the config covers."
     return Param(None, type=["null", "array"], items={"type": "string"}, title=title, description=description)
-
-
-def _batches(items: list[Any]) -> list[list[Any]]:
-    return batching.deal(items, conf.getint("core", "max_map_length"))
 
 
 def recommend_dag(
@@ -42,9 +36,9 @@ def recommend_dag(
 
     @task
     def list_clusters() -> list[list[str]]:
-        return _batches(tasks().list_clusters())
+        return batches(tasks().list_clusters())
 
-    @task(map_index_template="{{ task.op_kwargs['clusters'] | join(', ') | truncate(200) }}")
+    @task(map_index_template=CLUSTERS_LABEL)
     def extract(clusters: list[str]) -> None:
         tasks().extract(clusters)
 
@@ -55,7 +49,7 @@ def recommend_dag(
 
     @task(trigger_rule=TriggerRule.ALL_DONE)
     def list_shards() -> list[list[Any]]:
-        return _batches(tasks().list_shards())
+        return batches(tasks().list_shards())
 
     @task
     def recommend(shards: list[Any]) -> None:

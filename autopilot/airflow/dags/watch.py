@@ -5,9 +5,9 @@ from typing import Any
 
 from airflow.sdk import DAG, AssetAlias, task
 
-from autopilot.airflow import repeats
+from autopilot.airflow import batching, repeats
 from autopilot.airflow.audience import Audience, Notifiers, TeamNotifiers
-from autopilot.airflow.dags.common import PLAN_ASSET, new_dag, tasks_of
+from autopilot.airflow.dags.common import CLUSTERS_LABEL, PLAN_ASSET, batches, new_dag, tasks_of
 from autopilot.airflow.pods.launching import Pods
 
 # An asset as an outlet is updated by every success. Through an alias, it is only when the task says so.
@@ -39,13 +39,12 @@ def watch_dag(
     }
 
     @task
-    def list_clusters() -> list[str]:
-        return tasks().list_clusters()
+    def list_clusters() -> list[list[str]]:
+        return batches(tasks().list_clusters())
 
-    @task(outlets=[_URGENT_PLAN], map_index_template="{{ task.op_kwargs['cluster'] }}")
-    def watch(cluster: str, outlet_events: Any = None) -> None:
-        if plan_id := tasks().watch(cluster):
-            outlet_events[_URGENT_PLAN].add(PLAN_ASSET, extra={"plan": plan_id})
+    @task(outlets=[_URGENT_PLAN], map_index_template=CLUSTERS_LABEL)
+    def watch(clusters: list[str], outlet_events: Any = None) -> None:
+        batching.work_through(clusters, lambda cluster: _announce(tasks().watch(cluster), outlet_events))
 
     def tell_new_failure(context: Any) -> None:
         if repeats.is_news(context) and audience.tell_failure(context):
@@ -54,5 +53,10 @@ def watch_dag(
     with new_dag(
         options, dag_options, pods, on_failure_callback=tell_new_failure, on_success_callback=repeats.forget
     ) as dag:
-        watch.expand(cluster=list_clusters())
+        watch.expand(clusters=list_clusters())
     return dag
+
+
+def _announce(plan_id: str | None, outlet_events: Any) -> None:
+    if plan_id:
+        outlet_events[_URGENT_PLAN].add(PLAN_ASSET, extra={"plan": plan_id})
