@@ -34,3 +34,8 @@ class State(StrEnum):
     #: An earlier wave went wrong.
     STOPPED = "stopped"
     EXPIRED = "expired"
+
+    @property
+    def word(self) -> str:
+        """As people read it, which agrees with the audit's answers."""
+        return "rejected" if self is State.DECLINED else self.replace("_", " ")

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 
 from autopilot.decide import decision
+from autopilot.guardrails import replicas
 from autopilot.horizontal import health
 from autopilot.report.pages import audit, charts, risks, rules, snippets
 
@@ -15,6 +16,7 @@ def chart():
 
 def test_every_guardrail_is_described():
     assert set(rules.OF_SIZES) == {rule.__name__ for rule in decision.GUARDRAILS} | {"quota", "fleet_cap"}
+    assert set(rules.OF_REPLICAS) == {rule.__name__ for rule in replicas.RULES}
 
 
 def test_a_job_whose_memory_climbs_is_not_called_leaking():

@@ -315,6 +315,9 @@ def test_the_pages_follow_a_live_change_and_its_rollback(fleet):
         return dict(grid(browse.page(fleet.context, "", {}).body, "containers")[["Workload", label]].values)
 
     assert "not been above its minimum" in text("workload", "idle")
+    assert re.search("Replicas .* Guardrails .* disruption_budget Its disruption", text("workload", "idle"))
+    assert "The replay leaves out the HPA" in text("workload", "idle")
+    assert not re.search("disruption_budget|leaves out the HPA", text("workload"))
     assert column("Risk") == {"cart": "", "idle": "", "stuck": "HPA trouble"}
     assert "until an owner opts in" not in text("")
     assert "a median of 250Mi and a peak of 250Mi" in text("workload")

@@ -63,7 +63,7 @@ def test_a_kill_is_answered_with_no_history_and_inside_a_cooldown(fleet):
     fleet.watch()
     assert limit(fleet, "a") == "256Mi"
     fleet.autopilot("resume")
-    assert "answers kills with 1 changes" in fleet.autopilot("watch").out
+    assert "answers kills with 1 change." in fleet.autopilot("watch").out
     assert limit(fleet, "a") == "615Mi"
     fleet.roll_out()
     kill(fleet, "a")

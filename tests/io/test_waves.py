@@ -127,6 +127,7 @@ def test_each_team_is_asked_once_and_auto_waits_for_nobody(fleet, cluster):
     fleet.answer(blue, Decision.TIMED_OUT)
     assert [fleet.advance(release).failure for release in (red, blue)] == ["", ""]
     assert fleet.changed() == ["a", "d"]
+    assert "1 rejected" in fleet.advance(red).note
     asked_again = {r.team: [c.workload for c in r.changes] for r in fleet.open()}
     assert asked_again == {"blue": ["c"], "red": ["late"]}
 

@@ -100,7 +100,7 @@ def _of_releases(rows: list[Any], planned_at: datetime) -> Iterator[_Event]:
         is_open = row.state in (State.ASKED, State.APPROVED)
         # Outcomes say more than these two states do.
         if (is_open or row.updated_at >= planned_at) and row.state not in (State.DELIVERED, State.REFUSED):
-            state = "awaiting approval" if row.state == State.ASKED else row.state
+            state = "awaiting approval" if row.state == State.ASKED else State(row.state).word
             yield _Event(row.updated_at, row.change_id, state)
 
 

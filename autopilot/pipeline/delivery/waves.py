@@ -16,6 +16,7 @@ from autopilot.model.releases import Release, State
 from autopilot.model.units import describe_duration
 from autopilot.pipeline.context import Context
 from autopilot.pipeline.delivery import deliver, holds
+from autopilot.report.wording import count
 from autopilot.warehouse import audit, plans, releases, watches
 from autopilot.warehouse.journal import Journal
 
@@ -116,24 +117,25 @@ class _Progress:
         self._move({change.id: state for change in changes})
 
     def step(self) -> Step:
-        counts = ", ".join(
-            f"{n} {state.replace('_', ' ')}" for state, n in Counter(self._states.values()).items()
-        )
+        counts = ", ".join(f"{n} {State(state).word}" for state, n in Counter(self._states.values()).items())
         if self.in_state(State.APPROVED):
             return Step(False, " ".join([f"So far: {counts}.", *self.waits[:5]]))
         return Step(True, f"It is over: {counts}.", self._failure())
 
     def _failure(self) -> str:
         if stopped := self.in_state(State.STOPPED):
-            return f"The remaining waves, with {len(stopped)} changes, were stopped. {self.why_halted()}"
+            unsent = count(len(stopped), "change")
+            return f"The remaining waves, with {unsent}, were stopped. {self.why_halted()}"
         for state, cause in (
-            (State.REFUSED, "were refused"),
-            (State.EXPIRED, "grew too old while they waited"),
+            (State.REFUSED, "met with a refusal"),
+            (State.EXPIRED, "grew too old while waiting"),
         ):
             if changes := self.in_state(state):
                 last = self._journal.last_outcome(changes[0])
                 detail = self._details.get(changes[0].id) or (last.detail if last else "")
-                return f"{len(changes)} of {len(self._states)} changes {cause}. {changes[0]}: {detail}"
+                return (
+                    f"{len(changes)} of {count(len(self._states), 'change')} {cause}. {changes[0]}: {detail}"
+                )
         return ""
 
     def _move(self, states: dict[str, State]) -> None:
@@ -151,7 +153,7 @@ def _send(context: Context, release: Release, progress: _Progress) -> None:
         progress.settle(deliver.apply(context, plan, at_once))
     if soaking := progress.soaking():
         progress.waits.append(
-            f"The watch has yet to find {len(soaking)} changes sound, such as {soaking[0]}."
+            f"The watch has yet to find {count(len(soaking), 'change')} sound, such as {soaking[0]}."
         )
         progress.waits += filter(None, [why_unwatched(context, soaking[0].cluster)])
         return

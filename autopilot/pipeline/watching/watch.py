@@ -19,6 +19,7 @@ from autopilot.pipeline.extracting import past_resizes
 from autopilot.pipeline.watching import raising
 from autopilot.pipeline.watching.verifying import Verifier
 from autopilot.report import notices
+from autopilot.report.wording import count
 from autopilot.warehouse import audit, plans, watches
 from autopilot.warehouse.journal import Journal
 
@@ -140,7 +141,9 @@ class _Pass:
             self._context, self._name, rows[~rows["target_uid"].isin(apart_from)], self._now
         )
         if plan:
-            self.report.lines.append(f"Plan {plan.id} answers kills with {len(plan.changes)} changes.")
+            self.report.lines.append(
+                f"Plan {plan.id} answers kills with {count(len(plan.changes), 'change')}."
+            )
             self.report.plan_id = plan.id if any(change.mode != "auto" for change in plan.changes) else None
 
     def _has_new_pods(self, patch: Patch) -> bool:

@@ -18,7 +18,7 @@ _TONES = {
     "good": "change, in force, applied, verified, committed, sound, delivered",
     "info": "advice, approved, under way, awaiting approval, not merged",
     "warn": "blocked, held, unverified, drifted, reverted, timed out, expired, unfinished, rollback",
-    "bad": "rolled back, rolling back, harmful, failed, refused, rejected, declined, stopped, urgent",
+    "bad": "rolled back, rolling back, harmful, failed, refused, rejected, stopped, urgent",
 }
 _TONE_OF = {state: name for name, states in _TONES.items() for state in states.split(", ")}
 

@@ -1,5 +1,7 @@
 """What each guardrail sees to, in a few words."""
 
+from collections.abc import Collection, Mapping
+
 OF_SIZES = {
     "leak": "A leak is not fed without end",
     "owner_bounds": "Within the owner's minimum and maximum",
@@ -36,3 +38,25 @@ OF_SIZES = {
     "quota": "The namespace's quota has room",
     "fleet_cap": "Not too many workloads change at once",
 }
+
+OF_REPLICAS = {
+    "owner_bounds": "Within the owner's minimum and maximum",
+    "disruption_budget": "Its disruption budget still allows a drain",
+    "replay": "Last week's load fits a lower minimum",
+    "slow_decay": "A count comes down slowly",
+    "limited_growth": "One step adds only so many pods",
+    "quota": "The namespace's quota has room",
+    "within_maximum": "The minimum stays within the maximum",
+    "small_change": "The change is large enough to make",
+    "fresh_load": "Enough history of its load, and recent",
+    "undone": "Its last change was not undone",
+    "scaled_to_zero": "It is not scaled to zero",
+    "ownership": "Its replica settings are Autopilot's to change",
+}
+
+
+def verdicts(described: Mapping[str, str], held: Collection[str]) -> dict[str, list[tuple[str, str]]]:
+    return {
+        "held": [(name, described.get(name, "")) for name in held],
+        "passed": [(name, what) for name, what in described.items() if name not in held],
+    }

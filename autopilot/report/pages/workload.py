@@ -70,8 +70,12 @@ def body(facts: Facts, links: Links, backtest: Backtest | None = None) -> Markup
         scaling=scaling,
         scaling_verdict=scaling and replicas.verdict(scaling),
         scaling_rows=_scaling_rows(scaling) if scaling else [],
+        scaling_guardrails=_scaling_guardrails(scaling) if scaling else None,
         pods=usage_charts.of_replicas(facts.past, scaling) if first.has_total_load else None,
         backtest=None if backtest is None else backtest_part(backtest),
+        keeps_scaling_point=scaling
+        and scaling.hpa
+        and not pd.isna([scaling.current_cpu_target, scaling.current_memory_target]).all(),
         step_yaml=step,
         goal_yaml=goal if goal != step else "",
         scaling_yaml=snippets.scaling(scaling),
@@ -102,7 +106,6 @@ def backtest_part(backtest: Backtest) -> Markup:
 
 
 def _container(facts: Facts, row: Any) -> dict[str, Any]:
-    held = list(row.guardrails)
     return {
         "name": row.container,
         "verdict": row.since_plan or wording.verdict(row),
@@ -114,8 +117,7 @@ def _container(facts: Facts, row: Any) -> dict[str, Any]:
         "sizes": [(label, *cells.stages(row, column)) for column, label in wording.SIZE_HEADINGS.items()],
         "models": [_model(row, resource) for resource in RESOURCES],
         "switch": json.loads(row.costs).get("switch") if isinstance(row.costs, str) and row.costs else None,
-        "held": [(name, rules.OF_SIZES.get(name, "")) for name in held],
-        "passed": [(name, what) for name, what in rules.OF_SIZES.items() if name not in held],
+        "guardrails": rules.verdicts(rules.OF_SIZES, list(row.guardrails)),
     }
 
 
@@ -139,6 +141,13 @@ def _model(row: Any, resource: int) -> dict[str, Any]:
             for label, cost in costs.items()
         ],
     }
+
+
+def _scaling_guardrails(verdict: Any) -> dict[str, list[tuple[str, str]]] | None:
+    """A count that is only advice never meets them, nor does an HPA that cannot be proposed yet."""
+    held = list(verdict.guardrails)
+    is_advised = not pd.isna([verdict.recommended_replicas, verdict.recommended_min_replicas]).all()
+    return rules.verdicts(rules.OF_REPLICAS, held) if held or (verdict.managed and is_advised) else None
 
 
 def _scaling_rows(verdict: Any) -> list[tuple[str, str, str, str]]:
