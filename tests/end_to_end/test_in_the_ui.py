@@ -129,7 +129,15 @@ def test_from_the_navigation_through_the_links_to_an_approved_change(
     photograph("request")
     assert link.get_attribute("href").endswith(f"plan?id={plan_id}")
 
-    airflow.answer(run, "Approve", APPROVAL, leave_out=[f"default/{namespace}/Deployment/search"])
+    search = f"default/{namespace}/Deployment/search"
+    if NEEDS_TRIGGERER:
+        # This form sends text in place of a list, and marks the box as required although it is not.
+        approve = page.get_by_role("button", name="Approve", exact=True)
+        expect(approve).to_be_enabled()
+        page.locator("[name=element_leave_out]").fill(search)
+        approve.click()
+    else:
+        airflow.answer(run, "Approve", APPROVAL, leave_out=[search])
     wait_for(lambda: cluster.resources(bodies["cart"])["requests"]["cpu"] == "500m", "the change", 300)
     cluster.roll_out(bodies["cart"])
     assert airflow.finish(run)[0] == "success"
