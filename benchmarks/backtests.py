@@ -7,10 +7,10 @@ TRACES = timing.ROOT.parent / "shared" / "traces"
 
 def measure(folder, quick):
     _sizes(folder, 1)  # numba compiles its loops on the first run on a machine
-    costs = {n: _sizes(folder, n) for n in ((2, 4) if quick else (50, 500))}
+    costs = {n: _sizes(folder, n) for n in ((2, 4) if quick else (20, 200))}
     printing.growth("Synthetic, 14 days.", "containers", costs)
     _replicas(folder, 1)
-    costs = {n: _replicas(folder, n) for n in ((1, 2) if quick else (4, 40))}
+    costs = {n: _replicas(folder, n) for n in ((1, 2) if quick else (2, 20))}
     printing.growth("Synthetic, 14 days by the minute.", "workloads", costs)
     public = {"borg": "backtest", "vms-july": "backtest", "loads": "hpa backtest"}
     rows = [

@@ -4,6 +4,7 @@ As in Airflow's DAG processor, each file is loaded and serialised in a fork of a
 loaded, and also whatever the file itself imports from Airflow.
 """
 
+import gc
 import os
 from functools import partial
 
@@ -36,6 +37,8 @@ def _parser():
     # Airflow reads its home on import.
     from airflow.dag_processing import processor
     from structlog import get_logger
+
+    gc.freeze()  # as the DAG processor does
 
     def parse_one(path):
         # Its log would land among the tables.

@@ -5,8 +5,8 @@ from benchmarks import made_up, printing, timing
 
 
 def measure(folder, quick):
-    _costs(20)
-    costs = {n: _costs(n) for n in ((2, 4) if quick else (50, 500))}
+    _costs(10)
+    costs = {n: _costs(n) for n in ((2, 4) if quick else (20, 200))}
     printing.growth("Synthetic, 14 days. The peak includes the DataFrame.", "containers", costs)
 
 

@@ -37,3 +37,9 @@ def lead(task: Any, page: str = "", **query: str) -> None:
     """At parse time this gives the task a button. A running task can repoint it, until its process ends."""
     others = [link for link in task.operator_extra_links if not isinstance(link, AutopilotLink)]
     task.operator_extra_links = (*others, AutopilotLink(page, **query))
+
+
+def repoint(task: Any, page: str, **query: str) -> None:
+    """As `lead`, but a task of pod mode stays without a button."""
+    if any(isinstance(link, AutopilotLink) for link in task.operator_extra_links):
+        lead(task, page, **query)

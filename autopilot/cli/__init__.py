@@ -5,9 +5,10 @@ import gc
 import io
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from autopilot import __version__
 from autopilot.cli import delivery, gitops, hpa, report, sql, start
@@ -30,9 +31,22 @@ from autopilot.cli.options import (
 )
 from autopilot.model.errors import AutopilotError, InputError
 
+
+class _Commands(TyperGroup):
+    """Lists each command's whole first paragraph, which plain help would cut short."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for command in self.commands.values():
+            command.short_help = " ".join((command.help or "").partition("\n\n")[0].split())
+        super().format_commands(ctx, formatter)
+
+
 app = typer.Typer(
     help="Sizes Kubernetes and OpenShift workloads from their own history.",
     no_args_is_help=True,
+    cls=_Commands,
+    # Drawing the help with rich takes as long again as all the rest of its start.
+    rich_markup_mode=None,
     # Its tracebacks can show local variables, and those can hold secrets.
     pretty_exceptions_enable=False,
 )
@@ -42,8 +56,8 @@ app.add_typer(start.app)
 app.add_typer(delivery.app)
 app.add_typer(report.app)
 app.add_typer(sql.app)
-app.add_typer(hpa.app, name="hpa")
-app.add_typer(gitops.app, name="gitops")
+app.add_typer(hpa.app, name="hpa", cls=_Commands)
+app.add_typer(gitops.app, name="gitops", cls=_Commands)
 
 
 def _print_version(wanted: bool) -> None:

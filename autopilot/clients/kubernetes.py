@@ -11,7 +11,6 @@ import msgspec
 import tenacity
 import urllib3
 import yaml
-from kubernetes import client, config
 
 from autopilot.clients import replies
 from autopilot.model.config import ClusterSettings
@@ -56,6 +55,9 @@ persistently = tenacity.retry(
 
 class Kubernetes:
     def __init__(self, settings: ClusterSettings) -> None:
+        # The package takes a third of a second to import, and most stages reach no cluster.
+        from kubernetes import client
+
         self.name = settings.name
         self._configuration = _sign_in(settings)
         self._configuration.connection_pool_maxsize = CONCURRENCY
@@ -191,6 +193,8 @@ def _message(body: bytes) -> str:
 
 
 def _sign_in(settings: ClusterSettings) -> Any:
+    from kubernetes import client, config
+
     configuration = client.Configuration()
     path = str(settings.kubeconfig or os.environ.get("KUBECONFIG") or Path("~/.kube/config").expanduser())
     has_kubeconfig = settings.kubeconfig or any(Path(part).exists() for part in path.split(os.pathsep))

@@ -58,8 +58,11 @@ class Autoscalers:
             "vpa": _names([vpa for vpa in self._vpas[workload.ref] if _is_active(vpa)]),
             "hpa_fixed": _why_targets_are_fixed(workload, scaler) if scaler and hpas else "",
         }
+        # The scaler has read the first, which is nearly always the only one.
+        read = [scaler.hpa] if scaler and scaler.hpa else []
+        read += map(manifests.read, hpas[len(read) :])
         for key in RESOURCE_KEYS:
-            metrics = [metric for hpa in hpas for metric in _utilisations(manifests.read(hpa), key)]
+            metrics = [metric for hpa in read for metric in _utilisations(hpa, key)]
             columns[f"{key}_scaled_by_hpa"] = any(metric.counts(container) for metric in metrics)
             columns[f"{key}_hpa_target"] = metrics[0].target if metrics else None
         return columns

@@ -1,8 +1,10 @@
 """Turns a snapshot of a cluster into rows of the `inventory` table, one for each container."""
 
+import gc
 import json
 from collections import ChainMap
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -51,6 +53,19 @@ class ClusterInventory:
     budgets: Budgets
 
 
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Decoded JSON is millions of objects and no cycle. Searching them took longer than all the rest."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_no_garbage_collection()
 def read(client: Kubernetes, config: Config, now: datetime) -> ClusterInventory:
     snapshot = take_snapshot(client, config.namespaces)
     found, owners = workloads.find(snapshot, config.job_pool_label)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import (
@@ -154,10 +155,7 @@ class Policies(Settings):
         by_rule = self._by_rule(key)
         configured = self.defaults.overrides() | by_rule
         asked = _from_annotations(annotations, key.container)
-        try:
-            policy, error = Policy.model_validate(configured | asked), ""
-        except ValidationError as invalid:
-            policy, error = Policy(), describe_errors(invalid)
+        policy, error = _validated(*(configured | asked).items())
 
         if misplaced := [name for name in _CONFIG_ONLY if name in asked]:
             policy, error = Policy(), f"{misplaced[0]} can only be set in the config file"
@@ -191,6 +189,15 @@ class Policies(Settings):
             "health_max": policy.health_max,
             "policy_error": error,
         }
+
+
+# A fleet has many containers, and few distinct policies.
+@lru_cache(maxsize=1024)
+def _validated(*settings: tuple[str, Any]) -> tuple[Policy, str]:
+    try:
+        return Policy.model_validate(dict(settings)), ""
+    except ValidationError as invalid:
+        return Policy(), describe_errors(invalid)
 
 
 def stray_annotation(annotations: Mapping[str, str], containers: Iterable[str]) -> str:

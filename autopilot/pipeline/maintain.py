@@ -27,18 +27,26 @@ def after_run(context: Context) -> list[str]:
     return []
 
 
+def is_due(context: Context, now: datetime | None = None) -> bool:
+    last = _last_time(context.warehouse)
+    return not last or (now or datetime.now(UTC)) - last >= INTERVAL
+
+
 def maintain(context: Context, now: datetime | None = None) -> None:
     warehouse, now = context.warehouse, now or datetime.now(UTC)
-    last = max(warehouse.read("maintenance")["maintained_at"], default=None)
-    if last and now - last < INTERVAL:
+    if not is_due(context, now):
         return
     # A new warehouse has nothing to tidy, and only starts the clock.
-    if last:
+    if last := _last_time(warehouse):
         _expire_histories(warehouse, last, now)
         for table in _SCRATCH_TABLES:
             warehouse.delete(table, [("run_id", "<", f"{now - SCRATCH_AGE:%Y%m%d}")])
         warehouse.compact()
     warehouse.replace("maintenance", pd.DataFrame({"maintained_at": [now]}), task="daily")
+
+
+def _last_time(warehouse: Warehouse) -> datetime | None:
+    return max(warehouse.read("maintenance")["maintained_at"], default=None)
 
 
 def _expire_histories(warehouse: Warehouse, last: datetime, now: datetime) -> None:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from airflow.sdk import DAG, Asset, Param, get_current_context
+from airflow.sdk.definitions.param import ParamsDict
 
 from autopilot.airflow import batching, links, tasks
 from autopilot.airflow.audience import Audience
@@ -41,7 +42,10 @@ def new_dag(
         "tags": ["autopilot"],
     }
     with DAG(**common | own | users | {"default_args": default_args}) as dag:
+        # Each task would get a copy, which every parse validates anew. A run merges the DAG's own anyway.
+        params, dag.params = dag.params, ParamsDict()
         yield dag
+        dag.params = params
     # Pods are for an Airflow that lacks the package, and so the pages.
     if not pods:
         for task in dag.tasks:

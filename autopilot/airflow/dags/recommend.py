@@ -5,7 +5,9 @@ from typing import Any
 
 from airflow.sdk import DAG, Metadata, Param, TriggerRule, task
 
+from autopilot.airflow import links
 from autopilot.airflow.audience import Audience, Notifiers, TeamNotifiers
+from autopilot.airflow.compat import AirflowSkipException
 from autopilot.airflow.dags.common import CLUSTERS_LABEL, CONFIG_KEY, PLAN_ASSET, batches, new_dag, tasks_of
 from autopilot.airflow.pods.launching import Pods
 
@@ -59,32 +61,38 @@ def recommend_dag(
     def workload_guardrails(shards: list[Any]) -> None:
         tasks().check_workloads(shards)
 
-    @task(trigger_rule=TriggerRule.ALL_DONE)
-    def fleet_guardrails() -> str:
+    @task(trigger_rule=TriggerRule.ALL_DONE, multiple_outputs=False)
+    def fleet_guardrails() -> dict[str, Any]:
         return tasks().check_fleet()
 
-    @task(outlets=[PLAN_ASSET])
-    def publish_plan(plan_id: str) -> Any:
-        tasks().skip_unless_changes(plan_id)
-        yield Metadata(PLAN_ASSET, {"plan": plan_id})
-
-    @task(retries=0)
-    def report_failures(plan_id: str) -> None:
-        tasks().fail_if_incomplete(plan_id)
-
     with new_dag(options, dag_options, pods, on_failure_callback=audience.tell_failure) as dag:
-        shards, plan_id = list_shards(), fleet_guardrails()
+        shards, outcome = list_shards(), fleet_guardrails()
         extract.expand(clusters=list_clusters()) >> fit_fleet_models() >> shards
-        recommend.expand(shards=shards) >> workload_guardrails.expand(shards=shards) >> plan_id
-        publish_plan(plan_id)  # type: ignore[arg-type]
-        report_failures(plan_id)  # type: ignore[arg-type]
-        plan_id >> _maintenance(tasks)
+        recommend.expand(shards=shards) >> workload_guardrails.expand(shards=shards) >> outcome
+        _conclude(tasks, outcome)
     return dag
 
 
-def _maintenance(tasks: Callable[[], Any]) -> Any:
-    @task
-    def maintain_warehouse() -> None:
-        tasks().maintain()
+def _conclude(tasks: Callable[[], Any], outcome: Any) -> None:
+    """Most hours these have nothing to do, and then they load no library and start no pod."""
 
-    return maintain_warehouse()
+    @task(outlets=[PLAN_ASSET])
+    def publish_plan(outcome: dict[str, Any], ti: Any = None) -> Any:
+        links.repoint(ti.task, "plan", id=outcome["plan"])
+        if not outcome["has_changes"]:
+            raise AirflowSkipException("The plan changes nothing, so there is nothing to approve.")
+        yield Metadata(PLAN_ASSET, {"plan": outcome["plan"]})
+
+    @task(retries=0)
+    def report_failures(outcome: dict[str, Any], ti: Any = None) -> None:
+        links.repoint(ti.task, "plan", id=outcome["plan"])
+        if outcome["has_failures"]:
+            tasks().fail_if_incomplete(outcome["plan"])
+
+    @task
+    def maintain_warehouse(outcome: dict[str, Any]) -> None:
+        if outcome["is_upkeep_due"]:
+            tasks().maintain()
+
+    for last in (publish_plan, report_failures, maintain_warehouse):
+        last(outcome)

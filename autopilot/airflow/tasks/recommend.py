@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from autopilot.airflow import batching, connections
-from autopilot.airflow.compat import AirflowSkipException
 from autopilot.airflow.tasks.base import Tasks
 from autopilot.model.errors import AutopilotError, InputError
 from autopilot.pipeline import check, extract, learn, maintain, recommend, roll_up
@@ -52,7 +51,8 @@ class RecommendTasks(Tasks):
     def check_workloads(self, shards: list[list[Any]]) -> None:
         batching.work_through(shards, lambda shard: check.check_workloads(self._context, Shard(*shard)))
 
-    def check_fleet(self) -> str:
+    def check_fleet(self) -> dict[str, Any]:
+        """Gives the plan's id, and which of the last tasks have anything to do."""
         check.check_fleet(self._context, self._run_id, self.list_clusters())
         plan = self._plan(self._run_id)
         for row in plan.containers[plan.containers["guardrails"].map(len) > 0].head(200).itertuples():
@@ -61,14 +61,15 @@ class RecommendTasks(Tasks):
             )
         for line in [*wording.summary(plan), *plan.warnings]:
             log.info("%s", line)
-        return plan.id
+        return {
+            "plan": plan.id,
+            "has_changes": bool(plan.changes),
+            "has_failures": bool(plan.failures),
+            "is_upkeep_due": maintain.is_due(self._context),
+        }
 
     def maintain(self) -> None:
         maintain.maintain(self._context)
-
-    def skip_unless_changes(self, plan_id: str) -> None:
-        if not self._plan(plan_id).changes:
-            raise AirflowSkipException("The plan changes nothing, so there is nothing to approve.")
 
     def fail_if_incomplete(self, plan_id: str) -> None:
         if failures := self._plan(plan_id).failures:

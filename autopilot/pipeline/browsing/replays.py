@@ -35,9 +35,9 @@ def of(reader: Reader, keys: Sequence[WorkloadKey]) -> Iterator[tuple[WorkloadKe
         except InputError as error:
             # Such as a recommender whose package is not installed here.
             found = str(error)
+        tables = {} if isinstance(found, str) else dict(list(found.groupby(WORKLOAD_KEY)))
         for key in map(WorkloadKey.of, rows[WORKLOAD_KEY].drop_duplicates().itertuples()):
-            own = found if isinstance(found, str) else workloads.rows_of(found, [key])
-            yield key, own if len(own) else TOO_YOUNG
+            yield key, found if isinstance(found, str) else tables.get(key, TOO_YOUNG)
 
 
 def _replay(reader: Reader, rows: pd.DataFrame, extraction: pd.Series, days: int) -> Backtest:

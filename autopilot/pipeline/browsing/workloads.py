@@ -1,7 +1,10 @@
 """Workloads' usage and past sizes. A report reads many in one pass, and a served page reads one."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from autopilot.model.changes import dated
@@ -10,7 +13,7 @@ from autopilot.model.sizes import SIZE_COLUMNS
 from autopilot.model.units import WINDOWS_PER_DAY, start_of, window_of
 from autopilot.pipeline import sampling
 from autopilot.pipeline.browsing.reader import Reader
-from autopilot.report.pages import audit, usage_charts, workload
+from autopilot.report.pages import audit, risks, usage_charts, workload
 from autopilot.report.pages.links import WorkloadKey
 from autopilot.warehouse import history
 from autopilot.warehouse.base import Condition
@@ -50,29 +53,38 @@ def batches(
 
 
 def facts(reader: Reader, keys: Sequence[WorkloadKey], days: int) -> Iterator[workload.Facts]:
-    trail = audit.worded(rows_of(reader.trail, keys))
+    trails = _by_workload(audit.worded(rows_of(reader.trail, keys)))
     scalings = {WorkloadKey.of(row): row for row in rows_of(reader.found.workloads, keys).itertuples()}
     for rows, extraction, n_days in batches(reader, keys, days):
         end = window_of(extraction["as_of"])
         windows = range(end - n_days * WINDOWS_PER_DAY, end)
         usage = history.load(reader.warehouse, extraction["source"], rows, windows)
         samples = pd.DataFrame({name: getattr(usage, name) for name in _SAMPLE_COLUMNS}, usage.container)
-        sightings = _sightings(reader, rows, windows)
+        sightings, containers = _by_workload(_sightings(reader, rows, windows)), _by_workload(rows)
+        flags, names = risks.standing(rows), pd.Categorical(rows["container"])
         for key, positions in rows.groupby(WORKLOAD_KEY).indices.items():
-            own = samples[samples.index.isin(positions)]
+            own = samples[np.isin(usage.container, positions)]
             past = usage_charts.Past(
                 windows=windows,
-                samples=own.assign(container=rows["container"].to_numpy()[own.index]).reset_index(drop=True),
-                sightings=rows_of(sightings, [WorkloadKey(*key)]),
-                trail=rows_of(trail, [WorkloadKey(*key)]),
+                samples=own.assign(container=names[own.index]).reset_index(drop=True),
+                sightings=sightings[key],
+                trail=trails[key],
             )
             yield workload.Facts(
                 key=WorkloadKey(*key),
-                containers=rows.iloc[positions],
+                containers=containers[key],
+                risks=list(flags.columns[flags.iloc[positions].any()]),
                 scaling=scalings.get(key),
                 past=past,
                 days=days,
             )
+
+
+def _by_workload(rows: pd.DataFrame) -> defaultdict[WorkloadKey, list[Any]]:
+    found = defaultdict(list)
+    for row in rows.itertuples():
+        found[WorkloadKey.of(row)].append(row)
+    return found
 
 
 def _sightings(reader: Reader, rows: pd.DataFrame, windows: range) -> pd.DataFrame:

@@ -24,7 +24,9 @@ def column(
 ) -> Column:
     """`order` sorts it, where its text would not. A `choice` gets a filter."""
     # Each text is sent once, which keeps a large fleet small enough to mail.
-    codes, distinct = pd.factorize(pd.Series(list(texts), dtype=object).fillna(""))
+    codes, distinct = pd.factorize(
+        pd.Series(texts.tolist() if isinstance(texts, pd.Series) else list(texts), dtype=object).fillna("")
+    )
     made = {"label": label, "kind": kind, "texts": list(distinct), "codes": codes.tolist(), "choice": choice}
     if order is not None:
         made["order"] = [round(value, 2) if math.isfinite(value) else None for value in order]
@@ -45,7 +47,9 @@ def names(rows: pd.DataFrame) -> list[Column]:
 
 def size(rows: pd.DataFrame, name: str) -> Column:
     """It sorts by how far the goal is from the size in force."""
-    texts = (cells.size(row, name) for row in rows.filter(regex="^has_sizes$|_(request|limit)_").itertuples())
+    stages = [f"{stage}_{name}" for stage in ("current", "planned", "recommended")]
+    needed = list(dict.fromkeys(["has_sizes", *stages, f"recommended_{name.replace('limit', 'request')}"]))
+    texts = (cells.size(row, name) for row in rows[needed].itertuples())
     ratio = rows[f"recommended_{name}"] / rows[f"current_{name}"]
     made = column(wording.SIZE_HEADINGS[name], texts, "size", order=ratio)
     return made | {"grows": (rows[f"planned_{name}"] > rows[f"current_{name}"]).astype(int).tolist()}

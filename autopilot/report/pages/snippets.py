@@ -1,9 +1,9 @@
 """YAML for an owner to copy into a manifest."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
-import pandas as pd
 import yaml
 
 from autopilot.model.changes import SIZE_FIELDS
@@ -13,15 +13,15 @@ from autopilot.model.units import RESOURCE_KEYS
 from autopilot.report.pages import cells
 
 
-def sizes(containers: pd.DataFrame, stage: str) -> str:
+def sizes(containers: Sequence[Any], stage: str) -> str:
     """Of the containers that differ at that stage. It is empty if none does."""
     entries = []
-    for row in containers[~containers["injected"]].to_dict("records"):
+    for row in (row for row in containers if not row.injected):
         now, then = _resources(row, "current"), _resources(row, stage)
         # A size with no advice stays as it is.
         merged = {part: now.get(part, {}) | then.get(part, {}) for part in ("requests", "limits")}
         if (resources := {part: block for part, block in merged.items() if block}) != now:
-            entries.append({"name": row["container"], "resources": resources})
+            entries.append({"name": row.container, "resources": resources})
     return _dump({"containers": entries}) if entries else ""
 
 
@@ -47,10 +47,10 @@ def scaling(verdict: Any | None) -> str:
     return (_dump({"spec": spec}) if spec else "") + "".join(targets)
 
 
-def _resources(row: dict[str, Any], stage: str) -> dict[str, dict[str, str]]:
+def _resources(row: Any, stage: str) -> dict[str, dict[str, str]]:
     blocks: dict[str, dict[str, str]] = {}
     for (part, key), column in SIZE_FIELDS.items():
-        if 0 < (amount := row[f"{stage}_{column}"]) < math.inf:
+        if 0 < (amount := getattr(row, f"{stage}_{column}")) < math.inf:
             blocks.setdefault(part, {})[key] = exact(amount, cells.resource_of(column))
     return blocks
 

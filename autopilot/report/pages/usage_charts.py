@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -28,16 +30,17 @@ class Past:
     #: `container`, `window`, `cpu_cores`, `memory_bytes` and `oom_kills`, for each pod.
     samples: pd.DataFrame
     #: `container`, `setting`, `seen_at` and `value`: what runs found, each time that it was new.
-    sightings: pd.DataFrame
+    sightings: list[Any]
     #: Rows of `audit_trail`, latest first, as `audit.worded` gives them.
-    trail: pd.DataFrame
+    trail: list[Any]
+
+    @property
+    def moves(self) -> list[Any]:
+        return [row for row in self.trail if pd.notna(row.in_force_at)]
 
     def steps(self, container: str, setting: str) -> charts.Steps:
-        seen, moved = (
-            rows[(rows["container"] == container) & (rows["setting"] == setting)]
-            for rows in (self.sightings, self.trail[self.trail["in_force_at"].notna()])
-        )
-        both = [*seen[["seen_at", "value"]].to_numpy(), *moved[["in_force_at", "after_value"]].to_numpy()]
+        both = [(row.seen_at, row.value) for row in _about(self.sightings, container, setting)]
+        both += [(row.in_force_at, row.after_value) for row in _about(self.moves, container, setting)]
         return sorted((at.timestamp(), float(value)) for at, value in both)
 
     def blank(self, levels: list[float], show: Any) -> Chart:
@@ -69,9 +72,8 @@ def of_usage(past: Past, row: Any, resource: int) -> Chart | None:
     chart.add_level("limit", "Limit", cap)
     chart.add_steps("past", "Past request", requests, until_last=True)
     chart.add_steps("past-limit", "Past limit", limits, until_last=True)
-    _mark_changes(chart, past.trail[(past.trail["container"] == row.container)], [request, limit])
-    if resource == MEMORY:
-        killed = own[own["oom_kills"] > 0]
+    _mark_changes(chart, [move for move in past.moves if move.container == row.container], [request, limit])
+    if resource == MEMORY and len(killed := own[own["oom_kills"] > 0]):
         by_column = killed.groupby(chart.columns_of(_seconds(killed))).agg(
             {"window": "min", "oom_kills": "sum"}
         )
@@ -85,7 +87,7 @@ def of_usage(past: Past, row: Any, resource: int) -> Chart | None:
 def of_replicas(past: Past, verdict: Any | None) -> Chart | None:
     if past.samples.empty:
         return None
-    pods = past.samples.groupby(["window", "container"]).size().groupby("window").max()
+    pods = past.samples.groupby(["window", "container"], observed=True).size().groupby("window").max()
     low, high = (past.steps("", setting) for setting in ("min_replicas", "max_replicas"))
     advised = getattr(verdict, "recommended_replicas", math.nan)
     top = np.nanmax([pods.max(), advised, *(value for _, value in (*low, *high))])
@@ -102,7 +104,7 @@ def of_replicas(past: Past, verdict: Any | None) -> Chart | None:
     chart.add_level("goal", "Recommended minimum", getattr(verdict, "recommended_min_replicas", math.nan))
     chart.add_steps("past", "Past minimum", low, until_last=True)
     chart.add_steps("past-limit", "Past maximum", high, until_last=True)
-    _mark_changes(chart, past.trail, ["replicas", "min_replicas", "max_replicas", "hpa"])
+    _mark_changes(chart, past.moves, ["replicas", "min_replicas", "max_replicas", "hpa"])
     return chart
 
 
@@ -110,8 +112,12 @@ def _seconds(samples: pd.DataFrame) -> Any:
     return samples["window"].to_numpy(float) * WINDOW_SECONDS
 
 
-def _mark_changes(chart: Chart, trail: pd.DataFrame, settings: list[str]) -> None:
-    moves = trail[trail["setting"].isin(settings) & trail["in_force_at"].notna()]
-    for (at, action), rows in moves.groupby(["in_force_at", "action"]):
-        label = f"{cells.moment(at)} UTC: {', '.join(rows['label'] + ' ' + rows['move'])}"
+def _about(rows: list[Any], container: str, setting: str) -> list[Any]:
+    return [row for row in rows if (row.container, row.setting) == (container, setting)]
+
+
+def _mark_changes(chart: Chart, moves: list[Any], settings: list[str]) -> None:
+    patch = attrgetter("in_force_at", "action")
+    for (at, action), rows in groupby(sorted((m for m in moves if m.setting in settings), key=patch), patch):
+        label = f"{cells.moment(at)} UTC: {', '.join(f'{row.label} {row.move}' for row in rows)}"
         chart.add_marks("change" if action == "apply" else "rollback", [(at.timestamp(), label)])

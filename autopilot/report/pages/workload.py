@@ -35,7 +35,10 @@ _POLICIES = {"ours": "Autopilot", "current": "Today's sizes", "vpa": "VPA's rule
 @dataclass(frozen=True, kw_only=True)
 class Facts:
     key: WorkloadKey
-    containers: pd.DataFrame
+    #: Rows as tuples, since each use of a frame this wide takes milliseconds.
+    containers: list[Any]
+    #: Those of `risks.STANDING` that any of its containers has.
+    risks: list[str]
     #: Its row of `replica_verdicts`, if it has one.
     scaling: Any | None
     past: usage_charts.Past
@@ -49,9 +52,8 @@ Backtest: TypeAlias = pd.DataFrame | str
 def body(facts: Facts, links: Links, backtest: Backtest | None = None) -> Markup:
     """Without a backtest, the page asks for one once it is open."""
     rows, scaling = facts.containers, facts.scaling
-    first = next(rows.itertuples())
+    first = rows[0]
     step, goal = snippets.sizes(rows, "planned"), snippets.sizes(rows, "recommended")
-    flags = risks.standing(rows).any()
     rows = rows.assign(since_plan=audit.since_plan(rows, facts.past.trail))
     return render(
         "workload",
@@ -59,14 +61,14 @@ def body(facts: Facts, links: Links, backtest: Backtest | None = None) -> Markup
         key=facts.key,
         first=first,
         has_moved=(facts.past.trail["in_force_at"] > first.seen_at).any(),
-        is_opted_in=rows["mode"].isin(OPTED_IN_MODES).any(),
+        is_opted_in=any(row.mode in OPTED_IN_MODES for row in rows),
         days=facts.days,
         spans=DAYS,
         loaded_days=round(len(facts.past.windows) / WINDOWS_PER_DAY),
-        step_saving=rows["planned_monthly_saving"].sum(min_count=1),
-        goal_saving=rows["recommended_monthly_saving"].sum(min_count=1),
-        risks=[(name, why) for name, why in risks.STANDING.items() if flags[name]],
-        containers=[_container(facts, row) for row in rows.itertuples()],
+        step_saving=pd.Series([row.planned_monthly_saving for row in rows]).sum(min_count=1),
+        goal_saving=pd.Series([row.recommended_monthly_saving for row in rows]).sum(min_count=1),
+        risks=[(name, risks.STANDING[name]) for name in facts.risks],
+        containers=[_container(facts, row) for row in rows],
         scaling=scaling,
         scaling_verdict=scaling and replicas.verdict(scaling),
         scaling_rows=_scaling_rows(scaling) if scaling else [],
@@ -79,7 +81,7 @@ def body(facts: Facts, links: Links, backtest: Backtest | None = None) -> Markup
         step_yaml=step,
         goal_yaml=goal if goal != step else "",
         scaling_yaml=snippets.scaling(scaling),
-        changes=list(facts.past.trail.head(MAX_CHANGES).itertuples()),
+        changes=facts.past.trail[:MAX_CHANGES],
         n_changes=len(facts.past.trail),
     )
 
