@@ -19,7 +19,7 @@ from autopilot.model import threads
 from autopilot.model.errors import InputError, ServerError
 from autopilot.model.storage import S3Settings
 from autopilot.model.units import MIB
-from autopilot.warehouse import querying, usage_layout
+from autopilot.warehouse import querying, usage_layout, views
 from autopilot.warehouse.base import Condition, Warehouse, equalities, ordered
 from autopilot.warehouse.schema import SCHEMA_VERSION, Rows, Schema
 
@@ -118,7 +118,7 @@ class DeltaWarehouse(Warehouse):
 
     def query(self, sql: str) -> pa.Table:
         with self._errors_explained(), self._duck.cursor() as cursor:
-            for table in self._schema.tables():
+            for table in views.tables_for(sql, self._schema.tables()):
                 self._show(cursor, table, [])
             return querying.on_duckdb(cursor, sql)
 

@@ -1,6 +1,7 @@
 """The audit views, which sql/views/ defines for both warehouses."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 
@@ -40,6 +41,12 @@ def needed_by(sql: str) -> list[View]:
             needed.append(view)
             words |= _words(re.sub("--.*", "", view.select))
     return needed[::-1]
+
+
+def tables_for(sql: str, tables: Collection[str]) -> Collection[str]:
+    """Those that it or its views name. Otherwise all, for SHOW TABLES and for the hint at a misspelt name."""
+    words = _words(sql).union(*(_words(re.sub("--.*", "", view.select)) for view in needed_by(sql)))
+    return [table for table in tables if table in words] or tables
 
 
 def for_bigquery(dataset: str) -> list[str]:

@@ -53,14 +53,16 @@ def batches(
 
 
 def facts(reader: Reader, keys: Sequence[WorkloadKey], days: int) -> Iterator[workload.Facts]:
-    trails = _by_workload(audit.worded(rows_of(reader.trail, keys)))
+    trail = audit.worded(rows_of(reader.trail, keys))
+    trails = _by_workload(trail)
     scalings = {WorkloadKey.of(row): row for row in rows_of(reader.found.workloads, keys).itertuples()}
     for rows, extraction, n_days in batches(reader, keys, days):
         end = window_of(extraction["as_of"])
         windows = range(end - n_days * WINDOWS_PER_DAY, end)
         usage = history.load(reader.warehouse, extraction["source"], rows, windows)
         samples = pd.DataFrame({name: getattr(usage, name) for name in _SAMPLE_COLUMNS}, usage.container)
-        sightings, containers = _by_workload(_sightings(reader, rows, windows)), _by_workload(rows)
+        sightings = _by_workload(_sightings(reader, rows, windows))
+        containers = _by_workload(rows.assign(since_plan=audit.since_plan(rows, trail)))
         flags, names = risks.standing(rows), pd.Categorical(rows["container"])
         for key, positions in rows.groupby(WORKLOAD_KEY).indices.items():
             own = samples[np.isin(usage.container, positions)]

@@ -19,7 +19,7 @@ from autopilot.model.units import (
     describe_duration,
 )
 from autopilot.report import replicas, wording
-from autopilot.report.pages import audit, cells, risks, rules, snippets, usage_charts
+from autopilot.report.pages import cells, risks, rules, snippets, usage_charts
 from autopilot.report.pages.links import Links, WorkloadKey
 from autopilot.report.pages.rendering import render
 
@@ -35,7 +35,7 @@ _POLICIES = {"ours": "Autopilot", "current": "Today's sizes", "vpa": "VPA's rule
 @dataclass(frozen=True, kw_only=True)
 class Facts:
     key: WorkloadKey
-    #: Rows as tuples, since each use of a frame this wide takes milliseconds.
+    #: With `since_plan`. They are tuples, since each use of a frame this wide takes milliseconds.
     containers: list[Any]
     #: Those of `risks.STANDING` that any of its containers has.
     risks: list[str]
@@ -54,14 +54,13 @@ def body(facts: Facts, links: Links, backtest: Backtest | None = None) -> Markup
     rows, scaling = facts.containers, facts.scaling
     first = rows[0]
     step, goal = snippets.sizes(rows, "planned"), snippets.sizes(rows, "recommended")
-    rows = rows.assign(since_plan=audit.since_plan(rows, facts.past.trail))
     return render(
         "workload",
         links=links,
         key=facts.key,
         first=first,
-        has_moved=(facts.past.trail["in_force_at"] > first.seen_at).any(),
         is_opted_in=any(row.mode in OPTED_IN_MODES for row in rows),
+        has_moved=any(move.in_force_at > first.seen_at for move in facts.past.moves),
         days=facts.days,
         spans=DAYS,
         loaded_days=round(len(facts.past.windows) / WINDOWS_PER_DAY),
