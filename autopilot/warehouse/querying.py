@@ -30,7 +30,7 @@ def answer(warehouse: Warehouse, text: str) -> pa.Table:
 
 
 def on_duckdb(cursor: duck.Connection, sql: str) -> pa.Table:
-    """The cursor holds the query's tables under their names. The views that the query names are added to it."""
+    """The cursor holds the query's tables. The views that the query names are added to it."""
     try:
         statements = cursor.extract_statements(sql)
         if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
