@@ -21,7 +21,7 @@ dag = recommend_dag({config!r}, dag_id={dag_id!r}, schedule=None)
 EMPTY = """
 from airflow.sdk import DAG, task
 
-with DAG("empty") as dag:
+with DAG({dag_id!r}) as dag:
     before = {upstream}
     tasks = {{name: task(lambda: None, task_id=name)() for name in before}}
     for name, names in before.items():
@@ -52,12 +52,14 @@ def measure(folder, quick):
     }
     airflow = LocalAirflow(folder / "airflow", dags, free_port(), settings)
     shape = timing.process(sys.executable, "-c", _PRINT_SHAPE, env=airflow.env).output.splitlines()[-1]
-    (dags / "empty.py").write_text(EMPTY.format(upstream=shape))
+    (dags / "empty.py").write_text(EMPTY.format(dag_id="empty", upstream=shape))
+    # Each of the executor's workers takes seconds over its first task, and this reaches them all.
+    side_by_side = {f"task_{n}": [] for n in range(int(airflow.env["AIRFLOW__CORE__PARALLELISM"]))}
+    (dags / "warm.py").write_text(EMPTY.format(dag_id="warm", upstream=side_by_side))
     with airflow.serving():
         api = AirflowApi(airflow)
-        wait_for(lambda: api("GET", "/dags")["total_entries"] == len(sizes) + 1, "the DAGs", 180)
-        if not quick:
-            _run(api, "empty")  # starts the executor's workers
+        wait_for(lambda: api("GET", "/dags")["total_entries"] == len(sizes) + 2, "the DAGs", 180)
+        _run(api, "warm")
         empty, ours = _run(api, "empty"), {n: _run(api, f"of_{n}") for n in sizes}
     rows = [(f"A DAG of {len(empty.output)} empty tasks", empty)]
     for n, cost in ours.items():
