@@ -25,6 +25,8 @@ WORK = "Fit, recommend and guardrails"
 
 def measure(folder, quick):
     small, large = (3, 30) if quick else (1000, 10_000)
+    # numba compiles its loops on the first run on a machine.
+    from_nothing(folder, 3, 14)
     by_size = {small: {WORK: from_nothing(folder, small, 14)[0]}}
     first, fleet = from_nothing(folder, large, 14)
     one_pass = timing.call(_one_pass, folder / "warehouse")

@@ -250,6 +250,7 @@ def test_a_time_out_means_no_auto_needs_nobody_and_a_bad_cluster_stops_nothing(
     assert [airflow.finish(mistake)[0] for mistake in mistakes] == ["failed"] * 2
 
 
+@pytest.mark.slow
 def test_from_a_bigquery_table_to_a_patched_deployment_with_its_audit_in_bigquery(
     airflow, bigquery, cluster, namespace
 ):
@@ -289,6 +290,7 @@ def test_from_a_bigquery_table_to_a_patched_deployment_with_its_audit_in_bigquer
     assert audit.to_pylist() == [{"workload": "cart", "channel": "policy", "decision": "approved"}]
 
 
+@pytest.mark.slow
 def test_a_tuning_that_wins_is_used_once_it_is_approved(airflow, tmp_path):
     usage = fleets.write(tmp_path / "usage.parquet", fleets.varied(n_workloads=20, days=13))
     airflow.autopilot.configure(warehouse=str(tmp_path / "warehouse"), **fleets.WASTEFUL)

@@ -70,7 +70,7 @@ def test_a_files_expired_days_come_back_when_a_run_needs_them(autopilot, tmp_pat
     assert len(autopilot.table("usage")) == len(rows)
 
 
-@pytest.mark.parametrize("on_s3", [False, True], ids=["folder", "s3"])
+@pytest.mark.parametrize("on_s3", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["folder", "s3"])
 def test_a_day_that_has_ended_is_sorted_by_name_and_keeps_a_sample_that_comes_meanwhile(
     on_s3, tmp_path, request, monkeypatch
 ):
