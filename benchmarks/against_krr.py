@@ -76,17 +76,24 @@ def compare(folder, fleet):
             if saved:
                 shutil.copytree(saved, warehouse)
 
-        def timed(work, prepare=None, repeats=fleet.repeats):
-            return timing.median(lambda: _with_prometheus_cpu(url, work), repeats, prepare)
+        def krr_once():
+            return timing.Cost(timing.call(krr_queries.send_all, url, fleet.deployments).seconds)
+
+        def timed(work, saved=None):
+            start_from(saved)
+            return _with_prometheus_cpu(url, work)
 
         # This also compiles numba's loops, as the first run on any machine does once.
         settings = config.load(file, warehouse=an_hour_ago)
         context = Context(settings, open_warehouse(settings, create=True))
         run.run(context, datetime.now(UTC) - timedelta(hours=1))
         maintain.maintain(context)
-        later = timed(autopilot, lambda: start_from(an_hour_ago), repeats=3)
-        first = timed(autopilot, lambda: start_from(None))
-        krr = timed(lambda: timing.Cost(timing.call(krr_queries.send_all, url, fleet.deployments).seconds))
+        # In turns, since a shared machine's speed drifts.
+        rounds = [
+            (timed(krr_once), timed(autopilot), timed(autopilot, an_hour_ago)) for _ in range(fleet.repeats)
+        ]
+    krr, first, later = (sorted(costs)[len(costs) // 2] for costs in zip(*rounds, strict=True))
+    spread = " to ".join(printing.duration(pick(one.seconds for one, *_ in rounds)) for pick in (min, max))
 
     def faster(cost, target):
         return Ratio(krr.seconds / cost.seconds, "faster", at_least=target)
@@ -96,7 +103,7 @@ def compare(folder, fleet):
 
     printing.ratios(
         f"{fleet.n_deployments:,} Deployments of 2 pods with one rollout, and {DAYS} days scraped every "
-        f"{fleet.scrape_seconds} s. Medians of {fleet.repeats}, and of 3 for the later run.",
+        f"{fleet.scrape_seconds} s. Medians of {fleet.repeats}. KRR took {spread}.",
         [
             ("KRR's queries", krr),
             ("`autopilot run`, first", first, faster(first, fleet.first_target)),
