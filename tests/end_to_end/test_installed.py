@@ -109,6 +109,7 @@ def test_real_traces(installed, traces, name):
     assert (advice <= (1.2 * memory["max"][advice.index] + 2**20).clip(lower=32 * 2**20)).all()
 
 
+@pytest.mark.slow
 def test_the_demo_runs_the_dag_and_prints_the_plan(tmp_path):
     printed = output_of(
         sys.executable, "-m", "autopilot.airflow.local", "demo", "--folder", tmp_path, cwd=ROOT

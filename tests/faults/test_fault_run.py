@@ -40,6 +40,7 @@ def transcript(played):
     return "\n".join([*played.story, *map(str, played.seen.writes), *rows])
 
 
+@pytest.mark.slow
 def test_no_fault_breaks_a_promise(cluster, tmp_path):
     deck, broken, n_commands, n_writes = Deck(SEED), [], 0, 0
     for number in itertools.count(1):

@@ -9,6 +9,8 @@ from dataclasses import replace
 from datetime import timedelta
 from types import SimpleNamespace
 
+import pytest
+
 from autopilot.horizontal import manifests as hpa_manifests
 from autopilot.horizontal.arithmetic import V2
 from autopilot.horizontal.controller import Controller, Pod
@@ -128,6 +130,7 @@ def modelled(case):
     return counts[1:5], {}
 
 
+@pytest.mark.slow
 def test_the_model_agrees_with_the_real_controller(cluster, namespace):
     rng = random.Random(SEED)
     cases = [generated_case(rng, namespace, f"case{number}") for number in range(N_CASES)]
