@@ -86,8 +86,7 @@ class DeltaWarehouse(Warehouse):
             if not (files := _files(delta, conditions)):
                 return self._schema.empty(table).to_pandas(use_threads=False)
             with self._duck.cursor() as cursor:
-                source = self._source(cursor, delta, files, conditions)
-                query = f"FROM {source} WHERE {_predicate(conditions)} {ordered(order_by)}"
+                query = f"{self._select(cursor, delta, files, conditions)} {ordered(order_by)}"
                 return cursor.sql(query).to_arrow_table().to_pandas(use_threads=False)
 
     def replace(self, table: str, rows: Rows, **equal_to: str | int) -> None:
@@ -142,39 +141,40 @@ class DeltaWarehouse(Warehouse):
         """It reads and writes at one version, so a sample that arrives meanwhile makes it start again."""
         delta = self._open("usage")
         with duck.spilling() as (cursor, folder):
-            source = self._source(cursor, delta, _files(delta, day), day)
-            rows = cursor.sql(f"FROM {source} WHERE {_predicate(day)}")
+            rows = cursor.sql(self._select(cursor, delta, _files(delta, day), day))
             _overwrite(delta, "usage", usage_layout.by_name(rows, folder), day)
 
     def _show(self, cursor: duck.Connection, table: str, conditions: Sequence[Condition]) -> None:
         """Makes the table's name stand for the rows that meet the conditions."""
         delta = self._open(table)
         if files := _files(delta, conditions):
-            rows = f"FROM {self._source(cursor, delta, files, conditions)} WHERE {_predicate(conditions)}"
+            rows = self._select(cursor, delta, files, conditions)
             cursor.execute(f"CREATE TEMP VIEW {table} AS {rows}")
         else:
             cursor.execute(f"CREATE TEMP TABLE {table} ({self._schema.declarations(table)})")
 
-    def _source(
+    def _select(
         self, cursor: duck.Connection, delta: DeltaTable, files: list[str], conditions: Sequence[Condition]
     ) -> str:
-        """SQL for the rows of these files."""
-        if not self._is_remote:
+        """SQL for the rows of these files that meet the conditions."""
+        if self._is_remote:
+            # DuckDB would have to download an extension to reach S3 by itself.
+            source = f"{delta.table_uri.rstrip('/').rpartition('/')[2]}_on_s3"
+            cursor.register(source, delta.to_pyarrow_dataset(file_pruning_predicate=_pruning(conditions)))
+        else:
             paths = ", ".join(_literal(duck.literal_path(file)) for file in files)
-            return f"read_parquet([{paths}], hive_partitioning = false)"
-        # DuckDB would have to download an extension to reach S3 by itself.
-        name = f"{delta.table_uri.rstrip('/').rpartition('/')[2]}_on_s3"
-        cursor.register(name, delta.to_pyarrow_dataset(file_pruning_predicate=_pruning(conditions)))
-        return name
+            source = f"read_parquet([{paths}], hive_partitioning = false)"
+        return f"FROM {source} WHERE {_predicate(conditions)}"
 
     @_retry_on_conflict
     def _write(
         self, table: str, rows: pa.Table, within: Sequence[Condition], key: Sequence[str] | None
     ) -> None:
         delta = self._open(table)
+        if not len(rows) and not _files(delta, within):
+            return
         if key is None or not _files(delta, within):
-            if len(rows) or _files(delta, within):
-                _overwrite(delta, table, rows, within)
+            _overwrite(delta, table, rows, within)
             return
         same_key = " AND ".join(f"old.{column} = new.{column}" for column in key)
         merge = delta.merge(
